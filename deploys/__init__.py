@@ -1,0 +1,1 @@
+"""pyinfra deploy files. Each is executed once per host, and reads as a list of roles."""

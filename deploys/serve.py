@@ -1,0 +1,18 @@
+"""From bare hosts to model servers: `pyinfra inventory/rigs.py deploys/serve.py`."""
+
+from rigfleet.roles import base, docker, driver, nccl, patches, service, weights
+from rigfleet.rollout.operations import plan, stage, switch
+
+plan()
+
+# On every host at once, while whatever it serves keeps answering.
+stage(base.ROLE)
+stage(driver.ROLE)
+stage(nccl.ROLE)
+stage(docker.ROLE)
+stage(patches.ROLE)
+stage(weights.ROLE)
+stage(service.ROLE)
+
+# The canary, then batches. Each host proves its new release or goes back to its old one.
+switch()

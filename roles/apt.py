@@ -1,0 +1,144 @@
+"""Packages and their repositories, for every role that installs some."""
+
+import shlex
+import time
+from collections.abc import Sequence
+
+from pyinfra.operations import apt
+
+from rigfleet.domain.failure import Failure
+from rigfleet.planner.steps import HoldPackages, InstallPackages, Repository
+from rigfleet.remote.shell import Output
+from rigfleet.roles.role import Target
+
+LOCK_PATIENCE_S = 900
+LOCKED = ("Could not get lock", "Unable to acquire the dpkg", "lock was locked", "lock is locked")
+# --no-remove: a conflict must stop us, not take the user's packages away.
+INSTALL_OPTIONS = "--no-remove -o DPkg::Lock::Timeout=5"
+SOURCES = "/etc/apt/sources.list.d"
+KEYRINGS = "/etc/apt/keyrings"
+
+
+def install_packages(target: Target, step: InstallPackages) -> None:
+    refresh(target, step.repository)
+    install(target, step.names, upgrade=step.upgrade)
+
+
+def hold_packages(target: Target, step: HoldPackages) -> None:
+    mark(target, "hold", step.names)
+
+
+def install(target: Target, names: Sequence[str], upgrade: bool = False) -> None:
+    commands = apt.packages._inner(
+        list(names), latest=upgrade, no_recommends=True, extra_install_args=INSTALL_OPTIONS
+    )
+    for command in commands:
+        run(target, str(command), f"apt could not install {', '.join(names)}.")
+
+
+def replace(target: Target, names: Sequence[str]) -> None:
+    """Install in place of packages of our own, which may go, or go back a version."""
+    options = "-y --no-install-recommends --allow-downgrades --allow-change-held-packages"
+    command = f"apt-get install {options} {shlex.join(names)}"
+    run(target, command, f"apt could not install {', '.join(names)}.")
+
+
+def mark(target: Target, state: str, names: Sequence[str]) -> None:
+    run(target, f"apt-mark {state} {shlex.join(names)}", f"apt could not {state} packages.")
+
+
+def versions(target: Target, name: str) -> list[str]:
+    """Those on offer, newest first."""
+    rows = run(target, f"apt-cache madison {shlex.quote(name)}", "apt cannot list packages.")
+    return [row.split("|")[1].strip() for row in rows.splitlines() if row.count("|") == 2]
+
+
+def refresh(target: Target, repository: Repository | None = None) -> None:
+    """Bring apt's lists up to date, with a vendor's repository among them."""
+    if repository is None or is_declared_elsewhere(target, repository):
+        _update(target)
+        return
+    _trust(target, repository)
+    source = f"{SOURCES}/rigfleet-{repository.name}.list"
+    target.put(
+        source, f"deb [signed-by={_keyring(repository)}] {repository.url} {repository.suite}\n"
+    )
+    only_this = f"-o Dir::Etc::SourceList={source} -o Dir::Etc::SourceParts=- --no-list-cleanup"
+    output = _attempt(target, f"apt-get update -o APT::Update::Error-Mode=any {only_this}")
+    if not output.ok:
+        target.put(source, None)  # Left in place, it would fail every `apt update` from now on.
+        problem = f"apt cannot use the repository {repository.url}."
+        raise Failure(
+            problem, f"check the host's network and `mirrors.{repository.name}`.", output.tail
+        )
+    _update(target)
+
+
+def is_declared_elsewhere(target: Target, repository: Repository) -> bool:
+    """A second entry with another keyring would break apt altogether."""
+    listing = "cat /etc/apt/sources.list; grep -h '' --exclude='rigfleet-*' "
+    sources = target.shell.attempt(f"{listing} {SOURCES}/*.list {SOURCES}/*.sources").stdout
+    location = repository.url.partition("://")[2]
+    lines = [line for line in sources.splitlines() if not line.lstrip().startswith("#")]
+    return any(location in line.replace("$(ARCH)", "amd64") for line in lines)
+
+
+def run(target: Target, command: str, problem: str) -> str:
+    output = _attempt(target, command)
+    if not output.ok:
+        raise Failure(problem, "mend what it reports and run again.", output.tail)
+    return output.stdout
+
+
+def _update(target: Target) -> None:
+    # Someone else's dead source is no reason to stop: the install shows whether it mattered.
+    output = _attempt(target, "apt-get update")
+    if not output.ok:
+        target.say(f"`apt-get update` had errors: {output.tail.splitlines()[-1]}")
+
+
+def _attempt(target: Target, command: str) -> Output:
+    """With the host's download settings, waiting for whoever has apt's lock."""
+    variables = target.resolver.variables(target.host.download_env)
+    # needrestart would otherwise restart services, Docker among them, after an install.
+    variables |= {"DEBIAN_FRONTEND": "noninteractive", "NEEDRESTART_SUSPEND": "1", "LC_ALL": "C"}
+    exports = "export " + shlex.join(f"{name}={value}" for name, value in variables.items())
+    deadline = None
+    while True:
+        output = target.shell.attempt(f'eval "$(cat)"; {command}', exports)
+        if output.ok or not any(sign in output.stderr for sign in LOCKED):
+            return output
+        if deadline is None:
+            target.say("waiting for apt's lock, which another process has")
+            deadline = time.monotonic() + LOCK_PATIENCE_S
+        if time.monotonic() > deadline:
+            problem = f"apt has been locked for {LOCK_PATIENCE_S // 60} minutes."
+            raise Failure(problem, "let that process finish and run again.", output.tail)
+        time.sleep(2)
+
+
+def _trust(target: Target, repository: Repository) -> None:
+    if "gpg" not in target.snapshot.system.programs:
+        _update(target)
+        install(target, ["gpg", "ca-certificates"])
+    url, keyring = shlex.quote(repository.key_url), _keyring(repository)
+    gpg = 'gpg --homedir "$home" --batch --quiet --no-autostart'
+    # Only the expected key is exported, so another one in the same file gains no trust.
+    script = f"""set -e; umask 022
+        home=$(mktemp -d); trap 'rm -rf "$home"' EXIT
+        curl --disable -fsSL --retry 2 --max-time 60 -o "$home/key" {url}
+        {gpg} --import "$home/key" || true
+        {gpg} --with-colons --list-keys | sed -n '/^pub/{{n;s/^fpr:*\\([0-9A-F]*\\):/\\1/p}}'
+        {gpg} --export {repository.fingerprint} > "$home/trusted"
+        if [ -s "$home/trusted" ]; then install -D -m 644 "$home/trusted" {keyring}; fi"""
+    found = run(target, script, f"Cannot fetch the signing key {repository.key_url}.").split()
+    if repository.fingerprint not in found:
+        raise Failure(
+            f"The key at {repository.key_url} has the fingerprint {', '.join(found) or 'none'}, "
+            f"not {repository.fingerprint}. The repository was not added.",
+            f"if you trust that key, set `mirrors.{repository.name}.fingerprint`.",
+        )
+
+
+def _keyring(repository: Repository) -> str:
+    return f"{KEYRINGS}/rigfleet-{repository.name}.gpg"

@@ -1,0 +1,33 @@
+"""Python, rigfleet's helper, and the few programs that the other roles call."""
+
+from importlib.resources import files
+
+from rigfleet.onhost.layout import CONFIG_FILES
+from rigfleet.planner.steps import InstallHelper, InstallPackages, InstallPython, WriteConfig
+from rigfleet.roles import apt
+from rigfleet.roles.role import Role, Target
+
+
+def install_python(target: Target, step: InstallPython) -> None:
+    apt.refresh(target)
+    apt.install(target, ["python3"])
+
+
+def install_helper(target: Target, step: InstallHelper) -> None:
+    target.helper.install()
+
+
+def write_firewall(target: Target, step: WriteConfig) -> None:
+    target.put(CONFIG_FILES[step.name], (files(__package__) / "firewall.nft").read_text())
+
+
+ROLE = Role(
+    "base",
+    "Prepare the host",
+    {
+        InstallPython: install_python,
+        InstallHelper: install_helper,
+        InstallPackages: apt.install_packages,
+        WriteConfig: write_firewall,
+    },
+)

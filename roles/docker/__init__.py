@@ -1,0 +1,67 @@
+"""Docker, the NVIDIA Container Toolkit, and the services' images."""
+
+import shlex
+
+from rigfleet.domain.failure import Failure
+from rigfleet.onhost.layout import DAEMON_JSON
+from rigfleet.planner.steps import (
+    ConfigureDocker,
+    InspectImage,
+    InstallPackages,
+    PullImage,
+    StartUnit,
+)
+from rigfleet.roles import apt, systemd
+from rigfleet.roles.role import Role, Target
+
+# --validate came with Docker 23. A reload only signals the daemon, so give it a moment.
+VALIDATE = "! dockerd --help | grep -q -e --validate || dockerd --validate --config-file {file}"
+ACTIVATE = {"reload": "systemctl reload docker && sleep 1", "restart": "systemctl restart docker"}
+
+
+def configure(target: Target, step: ConfigureDocker) -> None:
+    before = target.snapshot.daemon_json
+    target.put(DAEMON_JSON, step.daemon_json)
+    output = target.shell.attempt(VALIDATE.format(file=shlex.quote(str(DAEMON_JSON))))
+    if output.ok:
+        output = target.shell.attempt(ACTIVATE[step.activation])
+    # A reload that Docker rejects still succeeds, and the file would stop its next start.
+    rejection = "journalctl -qu docker -o cat --since=-5s | grep -i 'error reloading'"
+    rejected = target.shell.attempt(rejection).stdout if output.ok else output.tail or "it failed"
+    if rejected:
+        target.put(DAEMON_JSON, before)
+        target.shell.attempt("systemctl reset-failed docker; systemctl start docker")
+        raise Failure(
+            f"Docker rejects the merged {DAEMON_JSON}, so the earlier one is back.",
+            "see `journalctl -u docker`. A setting may not be both a flag of dockerd and a key.",
+            rejected,
+        )
+
+
+def pull(target: Target, step: PullImage) -> None:
+    target.helper.job(
+        "pull", "images.pull", {"reference": step.image.reference}, target.say, preempt=True
+    )
+
+
+def inspect(target: Target, step: InspectImage) -> None:
+    target.helper.call(
+        "images.inspect",
+        data_dir=target.host.data_dir,
+        reference=step.image.reference,
+        package=step.package,
+        targets=step.targets,
+    )
+
+
+ROLE = Role(
+    "docker",
+    "Install Docker and pull images",
+    {
+        InstallPackages: apt.install_packages,
+        StartUnit: systemd.start_unit,
+        ConfigureDocker: configure,
+        PullImage: pull,
+        InspectImage: inspect,
+    },
+)

@@ -1,0 +1,30 @@
+"""Reboot a host and carry on. The boot id tells, since uptime does not reset in a container."""
+
+import time
+from contextlib import suppress
+
+from rigfleet.domain.failure import Failure
+from rigfleet.remote.shell import LinkLost
+from rigfleet.roles.role import Target
+
+PATIENCE_S = 900
+
+
+def reboot(target: Target) -> None:
+    before = target.snapshot.system.boot_id
+    target.say("rebooting")
+    later = "systemd-run --on-active=1 --timer-property=AccuracySec=100ms systemctl reboot"
+    target.shell.run(later, "Cannot schedule a reboot.")
+    deadline = time.monotonic() + PATIENCE_S
+    while target.shell.reconnect(deadline):
+        with suppress(LinkLost):
+            boot_id = target.shell.attempt("cat /proc/sys/kernel/random/boot_id", timeout=30)
+            if boot_id.ok and before not in boot_id.stdout:
+                # sshd can be up before the modules are. One slow unit is no reason to wait long.
+                target.shell.attempt("timeout 60 systemctl is-system-running --wait")
+                target.say("back up")
+                return
+    raise Failure(
+        f"The host did not come back within {PATIENCE_S // 60} minutes of its reboot.",
+        "look at its console, and run again once it is up.",
+    )

@@ -1,0 +1,80 @@
+"""A release's `docker run` command, as groups of words that each take a line of the unit."""
+
+import csv
+import io
+from collections.abc import Iterator
+from pathlib import Path
+
+from rigfleet.domain.settings import FolderModel
+from rigfleet.domain.snapshot import Snapshot
+from rigfleet.engines.interface import CACHE_DIR, MODEL_DIR, PORT
+from rigfleet.onhost.layout import DataDir, unit_name
+from rigfleet.planner.steps import StartRelease
+
+# A ceiling, not a reservation. Docker's 64 MB is too little for NCCL.
+SHARED_MEMORY = "16g"
+
+
+def container_name(instance: str) -> str:
+    return unit_name(instance).removesuffix(".service")
+
+
+def file_in_release(sha256: str) -> str:
+    return f"files/{sha256[:12]}"
+
+
+def run_words(step: StartRelease, snapshot: Snapshot) -> Iterator[tuple[str, ...]]:
+    spec = step.spec
+    address = f"[{spec.listen}]" if ":" in spec.listen else spec.listen
+    yield "--name", container_name(step.instance), "--rm", "--init", "--pull", "never"
+    yield "--log-driver", "none"  # The output reaches the journal through this client.
+    yield "--network", "rigfleet", "--publish", f"{address}:{spec.port}:{PORT}"
+    yield "--shm-size", SHARED_MEMORY
+    if snapshot.system.can_lock_memory:
+        yield "--ulimit", "memlock=-1"
+    if spec.cards:
+        yield "--cap-add", "SYS_NICE"  # NCCL's host buffers make NUMA calls.
+        # If Docker's default runtime is NVIDIA's, the image's own `all` would add every card.
+        yield "--env", "NVIDIA_VISIBLE_DEVICES=void"
+    for uuid in step.binding.uuids:
+        yield "--device", f"nvidia.com/gpu={uuid}"
+    # --volume makes the folder if it is missing, so that a cache may be deleted at any time.
+    yield "--volume", f"{DataDir(step.binding.data_dir).caches / spec.service}:{CACHE_DIR}"
+    for source, destination in read_only_mounts(step, snapshot):
+        yield "--mount", _csv("type=bind", f"source={source}", f"target={destination}", "readonly")
+    for name, value in sorted(step.command.env.items()):
+        yield "--env", f"{name}={value}"
+    program, *arguments = step.command.arguments
+    yield "--entrypoint", program
+    yield (step.pins.image.reference,)
+    yield from _flags_with_values(arguments)
+
+
+def read_only_mounts(step: StartRelease, snapshot: Snapshot) -> Iterator[tuple[Path, str]]:
+    data, model = DataDir(step.binding.data_dir), step.service.model
+    if not isinstance(model, FolderModel):
+        yield data.weights / step.spec.model, MODEL_DIR
+    elif linked := snapshot.model_folders[model.path].linked_files:
+        yield from ((Path(real), f"{MODEL_DIR}/{name}") for name, real in sorted(linked.items()))
+    else:
+        yield Path(model.path), MODEL_DIR
+    for overlay in step.overlays:
+        yield data.overlays / overlay.id, overlay.path
+    for path, sha256 in sorted(step.spec.files.items()):
+        yield data.releases / step.spec.id / file_in_release(sha256), path
+
+
+def _flags_with_values(arguments: list[str]) -> Iterator[tuple[str, ...]]:
+    starts = [
+        0,
+        *(index for index, word in enumerate(arguments) if index and word.startswith("--")),
+    ]
+    for start, end in zip(starts, [*starts[1:], len(arguments)], strict=True):
+        yield tuple(arguments[start:end])
+
+
+def _csv(*fields: str) -> str:
+    """Docker reads --mount as a line of CSV."""
+    line = io.StringIO()
+    csv.writer(line, lineterminator="").writerow(fields)
+    return line.getvalue()

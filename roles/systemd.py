@@ -1,0 +1,30 @@
+"""Units of the system's own, and text that is safe in a unit file."""
+
+import re
+
+from pyinfra.operations import systemd
+
+from rigfleet.planner.steps import StartUnit
+from rigfleet.roles.role import Target
+
+PLAIN = re.compile(r"[A-Za-z0-9_./=,:@+-]+")
+ESCAPES = {"\\": "\\\\", '"': '\\"', "%": "%%", "$": "$$"}
+
+
+def start_unit(target: Target, step: StartUnit) -> None:
+    for command in systemd.service._inner(step.name, running=True, enabled=True):
+        next_step = f"see `journalctl -u {step.name}` on the host."
+        target.shell.run(str(command), f"{step.name} does not start.", next_step)
+
+
+def quote(argument: str) -> str:
+    """One word of an Exec line, which the process receives as exactly this text."""
+    if PLAIN.fullmatch(argument):
+        return argument
+    return '"' + "".join(map(_escape, argument)) + '"'
+
+
+def _escape(character: str) -> str:
+    if character.isprintable():
+        return ESCAPES.get(character, character)
+    return "".join(f"\\x{byte:02x}" for byte in character.encode())

@@ -1,0 +1,1 @@
+"""Declarative provisioning of tensor-parallel LLM servers. Only `rigfleet.api` is public."""

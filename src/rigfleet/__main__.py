@@ -1,0 +1,3 @@
+from rigfleet.cli import main
+
+main()

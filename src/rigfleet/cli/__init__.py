@@ -1,0 +1,47 @@
+"""The `rigfleet` command. Commands import what they need as they run, so that help is quick."""
+
+import sys
+from typing import Any
+
+import click
+
+from rigfleet.cli import deploy, lab, manifest, observe
+from rigfleet.domain.failure import Failure
+
+TASKS = {
+    "Describe a fleet": [manifest.init, manifest.validate],
+    "Deploy": [deploy.plan, deploy.apply],
+    "Look at what runs": [observe.status, observe.logs],
+    "Try it with no GPU": [lab.demo, lab.lab],
+}
+
+
+class ByTask(click.Group):
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        for task, commands in TASKS.items():
+            with formatter.section(task):
+                formatter.write_dl([(str(c.name), c.get_short_help_str(70)) for c in commands])
+
+
+@click.group(
+    cls=ByTask,
+    commands=[command for commands in TASKS.values() for command in commands],
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+@click.version_option(package_name="rigfleet")
+def rigfleet() -> None:
+    """From bare GPU boxes to tensor-parallel LLM servers, with one YAML file."""
+
+
+def main() -> None:
+    """Every failure exits with 1, bad usage too: 2 is kept for --detailed-exitcode."""
+    status: Any = 1
+    try:
+        status = rigfleet(prog_name="rigfleet", standalone_mode=False)
+    except click.ClickException as error:
+        error.show()
+    except click.Abort:
+        click.echo("Interrupted.", err=True)
+    except Failure as failure:
+        click.echo(str(failure), err=True)
+    sys.exit(status)

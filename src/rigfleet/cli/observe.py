@@ -1,0 +1,82 @@
+"""`status` and `logs`. Neither needs the hub, a registry or a service's secrets."""
+
+from datetime import datetime
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from rigfleet.cli import hosts, options
+from rigfleet.cli.terminal import echo
+from rigfleet.domain.failure import Failure
+
+if TYPE_CHECKING:
+    from rigfleet.rollout.rig import Rig
+
+FOLLOW_WAIT_S = 20
+
+
+@click.command()
+@options.manifest
+@options.limit
+@options.as_json
+@options.detailed_exitcode("is drift")
+def status(file: Path, limit: tuple[str, ...], as_json: bool, detailed_exitcode: bool) -> int:
+    """Show each service's health and release, and any drift."""
+    with hosts.connect(file, limit, as_json) as session:
+        from rigfleet.cli.health import show_health, status_as_json
+
+        session.each(lambda rig: rig.target.probe())
+        report = {name: status_as_json(rig) for name, rig in session.rigs.items()}
+        if as_json:
+            options.print_json({"hosts": report})
+        else:
+            show_health(report)
+        if session.failed:
+            return 1
+        return 2 if detailed_exitcode and any(host["drift"] for host in report.values()) else 0
+
+
+@click.command()
+@click.argument("service", required=False)
+@options.manifest
+@options.limit
+@click.option(
+    "-n", "--lines", type=click.IntRange(1), default=50, help="How many of the last lines."
+)
+@click.option("--follow", is_flag=True, help="Keep printing new lines until Ctrl-C.")
+def logs(service: str | None, file: Path, limit: tuple[str, ...], lines: int, follow: bool) -> int:
+    """Print a service's journal.
+
+    SERVICE may be left out where the hosts run only one.
+    """
+    with hosts.connect(file, limit) as session:
+        rigs = session.rigs
+        runs = {name: {s.name for s in rig.target.host.services} for name, rig in rigs.items()}
+        chosen = _choose_service(service, set().union(*runs.values()))
+        names = [name for name in rigs if chosen in runs[name]]
+
+        def print_log(rig: "Rig") -> None:
+            name, cursor, wait_s = rig.target.host.name, None, 0
+            while name in names:
+                news = rig.target.helper.call(
+                    "units.read_log", instance=chosen, lines=lines, cursor=cursor, wait_s=wait_s
+                )
+                for time, text in news["entries"]:
+                    echo(f"{name} {datetime.fromtimestamp(time):%b %d %H:%M:%S} {text}")
+                if not follow:
+                    return
+                cursor, wait_s = news["cursor"], FOLLOW_WAIT_S
+
+        session.each(print_log)
+        failed = [name for name in names if rigs[name].failure]
+        for name in failed:
+            echo(f"{name}: {rigs[name].failure}", "red", err=True)
+        return 1 if failed else 0
+
+
+def _choose_service(asked: str | None, known: set[str]) -> str:
+    if asked in known or (asked is None and len(known) == 1):
+        return asked or next(iter(known))
+    problem = f"These hosts have no service `{asked}`." if asked else "Which service?"
+    raise Failure(problem, f"name one of: {', '.join(sorted(known)) or 'there is none'}.")

@@ -1,0 +1,1 @@
+"""Plain types that every layer shares. Nothing here does I/O."""

@@ -1,0 +1,97 @@
+"""Names made exact: an image's digest, a model's commit, a file's content."""
+
+import hashlib
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from rigfleet.domain.hashing import short_hash
+
+
+@dataclass(frozen=True)
+class ImageBuild:
+    download_bytes: int
+    cuda: str | None
+
+
+@dataclass(frozen=True)
+class ImagePin:
+    repository: str
+    """As Docker spells it: `vllm/vllm-openai`, `ghcr.io/owner/name`."""
+    digest: str
+    builds: Mapping[str, ImageBuild]
+    """By CPU architecture."""
+
+    @property
+    def reference(self) -> str:
+        return f"{self.repository}@{self.digest}"
+
+
+@dataclass(frozen=True)
+class ModelFacts:
+    config: Mapping[str, Any]
+    """The model's config.json."""
+
+    @property
+    def language_model(self) -> Mapping[str, Any]:
+        for key in ("text_config", "llm_config"):
+            if isinstance(nested := self.config.get(key), Mapping):
+                return nested
+        return self.config
+
+    @property
+    def quantization(self) -> Mapping[str, Any]:
+        found = self.config.get("quantization_config")
+        return found or self.language_model.get("quantization_config") or {}
+
+
+@dataclass(frozen=True)
+class ModelFile:
+    path: str
+    size: int
+    hash: str
+    """`sha256-HEX`, or `git-HEX` for a small file, which the hub knows by its git blob id."""
+
+
+@dataclass(frozen=True)
+class ModelPin:
+    repo: str
+    commit: str
+    files: tuple[ModelFile, ...]
+    facts: ModelFacts
+
+    @property
+    def weights_id(self) -> str:
+        """The same for two commits that differ only in files that are not fetched."""
+        return short_hash({file.path: file.hash for file in self.files})
+
+
+@dataclass(frozen=True)
+class LocalFile:
+    content: bytes = field(repr=False)
+
+    @property
+    def sha256(self) -> str:
+        return hashlib.sha256(self.content).hexdigest()
+
+
+@dataclass(frozen=True)
+class Patch:
+    name: str
+    target: str
+    stock_hashes: frozenset[str]
+    kind: str
+    """`file` replaces the stock file, `diff` edits it and `append` adds to its end."""
+    source: LocalFile
+
+
+@dataclass(frozen=True)
+class ServicePins:
+    image: ImagePin
+    model: ModelPin | None
+    """None for a folder on the host."""
+    files: Mapping[str, LocalFile]
+    patches: tuple[Patch, ...]
+    """Those that the manifest lists, or under `auto` every built-in one."""
+    secrets_digest: str
+    """Salted like the probe's, so that the two compare."""

@@ -1,0 +1,51 @@
+"""A release: everything that decides how one service answers, named by its hash."""
+
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass
+from typing import Any, Literal
+
+from rigfleet.domain.hashing import short_hash
+
+Peers = Literal["single", "nvlink", "pcie", "none"]
+
+
+@dataclass(frozen=True)
+class Spec:
+    service: str
+    engine: str
+    image: str
+    model: str
+    """The hash of the weights, or a folder's path and fingerprint."""
+    device: str
+    cards: tuple[str, ...]
+    """By PCI address, which survives a reinstall and the swap of a card."""
+    tensor_parallel: int
+    pipeline_parallel: int
+    tuning: Mapping[str, Any]
+    nccl: str | tuple[str, ...]
+    patches: Mapping[str, str]
+    files: Mapping[str, str]
+    served_name: str
+    listen: str
+    port: int
+    args: Mapping[str, Any]
+    env: Mapping[str, str]
+
+    def canonical(self) -> dict[str, Any]:
+        # Empty fields are left out, so that a field added later changes no existing hash.
+        fields = asdict(self).items()
+        return {k: list(v) if isinstance(v, tuple) else v for k, v in fields if v}
+
+    @property
+    def id(self) -> str:
+        return short_hash(self.canonical())
+
+
+@dataclass(frozen=True)
+class Binding:
+    """How a release meets one host. It is outside the hash, but a change needs a restart."""
+
+    data_dir: str
+    uuids: tuple[str, ...]
+    peers: Peers
+    """How the chosen cards can reach each other's memory."""

@@ -1,0 +1,139 @@
+"""What a valid manifest asks for, with its layers merged and its defaults filled in."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+Auto = Literal["auto"]
+
+
+@dataclass(frozen=True)
+class Secret:
+    """Where a secret comes from. Its value is never part of the settings."""
+
+    source: str
+    name: str
+
+    def __str__(self) -> str:
+        return f"{{{self.source}: {self.name}}}"
+
+
+Variables = Mapping[str, str | Secret]
+
+
+@dataclass(frozen=True)
+class Ssh:
+    user: str | None = None
+    port: int | None = None
+    key: Path | None = None
+    jump: str | None = None
+    config: Path | None = None
+
+
+@dataclass(frozen=True)
+class DriverChoice:
+    branch: int | None = None
+    version: str | None = None
+
+
+@dataclass(frozen=True)
+class Mirror:
+    url: str | None = None
+    key: str | None = None
+    fingerprint: str | None = None
+
+
+@dataclass(frozen=True)
+class RegistryAccess:
+    insecure: bool = False
+
+
+@dataclass(frozen=True)
+class HubModel:
+    repo: str
+    revision: str = "main"
+    token: Secret | None = None
+    files: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class FolderModel:
+    path: str
+
+
+@dataclass(frozen=True)
+class OwnPatch:
+    target: str
+    stock_sha256: str
+    kind: Literal["file", "diff"]
+    source: Path
+
+
+@dataclass(frozen=True)
+class Service:
+    """A service as it is on one host."""
+
+    name: str
+    engine: str
+    engine_version: str | None
+    image: str | None
+    model: HubModel | FolderModel
+    device: Literal["gpu", "cpu"]
+    cards: Auto | tuple[int | str, ...]
+    tensor_parallel: Auto | int
+    pipeline_parallel: int
+    tuning: Mapping[str, Any]
+    """Keys such as `context`, which each engine spells as flags of its own."""
+    nccl: Auto | tuple[str, ...]
+    patches: Auto | tuple[str | OwnPatch, ...]
+    files: Mapping[str, Path]
+    ready: Mapping[str, Any] | None
+    served_name: str
+    listen: str
+    port: int
+    api_key: Secret | None
+    args: Mapping[str, Any]
+    env: Variables
+
+
+@dataclass(frozen=True)
+class Host:
+    name: str
+    address: str
+    groups: tuple[str, ...]
+    ssh: Ssh
+    sudo_password: Secret | Literal["prompt"] | None
+    driver: DriverChoice | Literal["unmanaged"]
+    nccl: str
+    """`auto`, `unmanaged` or a package version."""
+    manages_docker: bool
+    may_reboot: bool
+    data_dir: str
+    mirrors: Mapping[str, Mirror]
+    registries: Mapping[str, RegistryAccess]
+    download_env: Variables
+    services: tuple[Service, ...]
+
+    @property
+    def uses_gpus(self) -> bool:
+        return any(service.device == "gpu" for service in self.services)
+
+    @property
+    def hub_url(self) -> str:
+        return (self.mirrors.get("hub", Mirror()).url or "https://huggingface.co").rstrip("/")
+
+
+@dataclass(frozen=True)
+class Rollout:
+    canary: str | None
+    batch: int | str
+    """A number of hosts, or a percentage such as "25%"."""
+    ready_timeout_s: int
+
+
+@dataclass(frozen=True)
+class Fleet:
+    manifest: Path
+    hosts: Mapping[str, Host]
+    rollout: Rollout

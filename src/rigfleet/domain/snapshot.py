@@ -1,0 +1,160 @@
+"""One host at one moment, as the probe saw it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from rigfleet.domain.pins import ModelFacts
+from rigfleet.domain.release import Binding
+
+
+@dataclass(frozen=True)
+class System:
+    id: str
+    version: str
+    architecture: str
+    kernel: str
+    boot_id: str
+    can_lock_memory: bool
+    programs: frozenset[str]
+    """Which of the programs that a deploy calls are on the PATH."""
+
+
+@dataclass(frozen=True)
+class Package:
+    version: str
+    held: bool = False
+
+
+@dataclass(frozen=True)
+class PciCard:
+    address: str
+    vendor: int
+    device: int
+    driver: str | None
+
+
+@dataclass(frozen=True)
+class Driver:
+    loaded: str | None
+    on_disk: str | None
+    """The version of the module that the running kernel would load."""
+    nvml_error: str | None
+
+
+@dataclass(frozen=True)
+class Gpu:
+    address: str
+    uuid: str
+    name: str
+    memory: int
+    bar1: int | None
+    display: bool
+
+
+@dataclass(frozen=True)
+class Link:
+    ends: frozenset[str]
+    path: Literal["PIX", "PXB", "PHB", "NODE", "SYS"]
+    nvlinks: int
+    p2p: bool
+
+
+@dataclass(frozen=True)
+class Docker:
+    """A running daemon."""
+
+    version: str
+    cdi: bool
+    insecure_registries: frozenset[str]
+    containers: tuple[str, ...]
+    images: frozenset[str]
+    """Each as `name@digest`, spelt as Docker spells it."""
+
+
+@dataclass(frozen=True)
+class Unit:
+    enabled: bool
+    state: str
+    uptime_s: int
+
+
+@dataclass(frozen=True)
+class Disk:
+    path: str
+    device: int
+    free: int
+
+
+@dataclass(frozen=True)
+class ImageFacts:
+    package_dir: str
+    version: str
+    stock_hashes: Mapping[str, str | None]
+
+
+@dataclass(frozen=True)
+class Store:
+    """What has been staged under `data_dir`."""
+
+    blobs: Mapping[str, int]
+    """Bytes already fetched, by hash."""
+    weights: Mapping[str, tuple[str, ...]]
+    """Each set of weights, with the names of its missing or altered files."""
+    images: Mapping[str, ImageFacts]
+    overlays: frozenset[str]
+    releases: frozenset[str]
+
+
+@dataclass(frozen=True)
+class ModelFolder:
+    facts: ModelFacts
+    fingerprint: str
+    linked_files: Mapping[str, str]
+    """Where each file really is, if any of them is a link that leaves the folder."""
+
+
+@dataclass(frozen=True)
+class Instance:
+    """A proven release, and what has become of its unit."""
+
+    release: str
+    spec: Mapping[str, Any]
+    binding: Binding
+    unit: Unit
+    unit_intact: bool
+    secrets_digest: str | None
+    healthy: bool
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    system: System
+    has_helper: bool
+    packages: Mapping[str, Package]
+    config_files: frozenset[str]
+    units: Mapping[str, Unit]
+    pci: tuple[PciCard, ...]
+    driver: Driver
+    gpus: tuple[Gpu, ...]
+    """In PCI order."""
+    links: tuple[Link, ...]
+    docker: Docker | None
+    daemon_json: str | None
+    data_disk: Disk
+    image_disk: Disk
+    store: Store
+    model_folders: Mapping[str, ModelFolder]
+    instances: Mapping[str, Instance]
+
+    @property
+    def serving(self) -> list[str]:
+        return [name for name, each in self.instances.items() if each.unit.state == "active"]
+
+
+@dataclass(frozen=True)
+class NoPython:
+    """All that can be learnt about a host that cannot run the probe."""
+
+    id: str
+    version: str

@@ -1,0 +1,41 @@
+"""What the rest of rigfleet asks of an engine."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+from rigfleet.domain.pins import ModelFacts
+from rigfleet.domain.release import Spec
+
+# Inside every container.
+MODEL_DIR = "/model"
+CACHE_DIR = "/cache"
+PORT = 8000
+DRAIN_S = 30
+
+
+@dataclass(frozen=True)
+class Command:
+    arguments: tuple[str, ...]
+    env: Mapping[str, str]
+
+
+class Engine(Protocol):
+    package: str
+    """The Python package that patches are relative to."""
+    key_variable: str
+    health_path: str
+    capacity_pattern: str
+    """Finds the KV cache's size in the log of a start."""
+
+    def image(self, version: str, device: str) -> str:
+        """The maker's image."""
+
+    def files(self, names: Sequence[str], patterns: Sequence[str]) -> list[str]:
+        """Which of a repository's files to fetch. Empty if it has no weights that will do."""
+
+    def why_not_split(self, model: ModelFacts, size: int) -> str | None:
+        """What forbids this tensor-parallel size, if anything does."""
+
+    def command(self, spec: Spec, version: str, peer_access: bool | None) -> Command:
+        """`peer_access` is whether cards may use each other's memory; None leaves it open."""

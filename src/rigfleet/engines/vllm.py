@@ -1,0 +1,147 @@
+"""vLLM."""
+
+import json
+import re
+from collections.abc import Mapping, Sequence
+from fnmatch import fnmatchcase
+from typing import Any
+
+from rigfleet.domain.failure import Failure
+from rigfleet.domain.pins import ModelFacts
+from rigfleet.domain.quantities import version_numbers
+from rigfleet.domain.release import Spec
+from rigfleet.engines.interface import CACHE_DIR, DRAIN_S, MODEL_DIR, PORT, Command
+from rigfleet.manifest.vocabulary import flags
+
+IMAGES = {"gpu": "vllm/vllm-openai", "cpu": "vllm/vllm-openai-cpu"}
+
+# Configuration, tokenizer and model code, at the top or in a sentence-transformers module.
+SUPPORT_FILE = re.compile(r"(\d+_\w+/)?[^/]+\.(json|txt|model|tiktoken|jinja|py)")
+# The first format that a repository has wins. Mistral ships `consolidated` beside the usual files.
+WEIGHT_FORMATS = [
+    re.compile(r"(\d+_\w+/)?(?!consolidated)[^/]+\.safetensors"),
+    re.compile(r"consolidated[^/]*\.safetensors"),
+    re.compile(r"(\d+_\w+/)?pytorch_model[^/]*\.bin"),
+]
+
+HEADS = ("num_attention_heads", "n_head", "n_heads", "num_heads")
+KV_HEADS = ("num_key_value_heads", "num_kv_heads", "multi_query_group_num")
+
+# These have no --no- form, so `false` leaves them out.
+ONE_WAY_FLAGS = {"disable-log-stats", "aggregate-engine-logging", "headless", "grpc"}
+
+ENVIRONMENT = {
+    "HF_HUB_OFFLINE": "1",
+    "VLLM_NO_USAGE_STATS": "1",
+    "VLLM_CACHE_ROOT": f"{CACHE_DIR}/vllm",
+    "TRITON_CACHE_DIR": f"{CACHE_DIR}/triton",
+}
+GPU_ENVIRONMENT = {
+    "CUDA_DEVICE_ORDER": "PCI_BUS_ID",
+    "CUDA_CACHE_PATH": f"{CACHE_DIR}/cuda",
+    "FLASHINFER_WORKSPACE_BASE": CACHE_DIR,
+    "VLLM_WORKER_MULTIPROC_METHOD": "spawn",
+}
+ALLOCATOR, EXPANDABLE = "PYTORCH_CUDA_ALLOC_CONF", "expandable_segments:True"
+NO_CUSTOM_ALL_REDUCE = "disable-custom-all-reduce"
+
+
+class Vllm:
+    package = "vllm"
+    key_variable = "VLLM_API_KEY"
+    health_path = "/health"
+    capacity_pattern = r"KV cache size: [\d,]+ tokens|Maximum concurrency for .*?x"
+
+    def image(self, version: str, device: str) -> str:
+        return f"{IMAGES[device]}:v{version.removeprefix('v')}"
+
+    def files(self, names: Sequence[str], patterns: Sequence[str]) -> list[str]:
+        if patterns:
+            weights = [name for name in names if any(fnmatchcase(name, p) for p in patterns)]
+        else:
+            formats = (list(filter(kind.fullmatch, names)) for kind in WEIGHT_FORMATS)
+            weights = next(filter(None, formats), [])
+        return sorted({*weights, *filter(SUPPORT_FILE.fullmatch, names)}) if weights else []
+
+    def why_not_split(self, model: ModelFacts, size: int) -> str | None:
+        heads, kv_heads = _count(model, HEADS), _count(model, KV_HEADS)
+        if heads and heads % size:
+            return f"its {heads} attention heads do not divide by {size}"
+        if kv_heads and kv_heads % size and size % kv_heads:
+            return f"its {kv_heads} KV heads neither divide by {size} nor replicate to it"
+        return None
+
+    def command(self, spec: Spec, version: str, peer_access: bool | None) -> Command:
+        options: dict[str, Any] = {}
+        env = ENVIRONMENT | (GPU_ENVIRONMENT if spec.device == "gpu" else {})
+        if version_numbers(version) >= (0, 22):
+            options["shutdown-timeout"] = DRAIN_S
+        if peer_access is False:
+            options[NO_CUSTOM_ALL_REDUCE] = True
+            env[ALLOCATOR] = EXPANDABLE
+        options |= {_dashed(flag): value for flag, value in spec.args.items()}
+        env |= spec.env
+        if peer_access and EXPANDABLE in env.get(ALLOCATOR, ""):
+            _require_no_custom_all_reduce(spec, options)
+        spelling = flags("vllm")
+        own = {spelling[key]: value for key, value in _settings(spec).items()}
+        pairs = [*own.items(), *sorted(options.items())]
+        words = [word for flag, value in pairs for word in _words(flag, value)]
+        return Command(("vllm", "serve", MODEL_DIR, *words), env)
+
+
+def _count(model: ModelFacts, keys: Sequence[str]) -> int | None:
+    values = map(model.language_model.get, keys)
+    return next((value for value in values if isinstance(value, int)), None)
+
+
+def _settings(spec: Spec) -> dict[str, Any]:
+    tuning = dict(sorted(spec.tuning.items()))
+    if tuning.get("context") == "auto":
+        tuning["context"] = -1
+    if draft := tuning.get("speculative"):
+        tuning["speculative"] = {
+            "method": draft["method"],
+            "num_speculative_tokens": draft["tokens"],
+        }
+    return {
+        "served_name": spec.served_name,
+        "listen": "0.0.0.0",  # The container's own addresses; Docker publishes `spec.listen`.
+        "port": PORT,
+        "tensor_parallel": spec.tensor_parallel,
+        "pipeline_parallel": spec.pipeline_parallel,
+        **tuning,
+    }
+
+
+def _require_no_custom_all_reduce(spec: Spec, options: Mapping[str, Any]) -> None:
+    if options.get(NO_CUSTOM_ALL_REDUCE) is not True:
+        raise Failure(
+            f"{spec.service}: {EXPANDABLE} crashes the custom all-reduce that these cards use.",
+            f"remove it from `env.{ALLOCATOR}`, or set `args.{NO_CUSTOM_ALL_REDUCE}: true`.",
+        )
+
+
+def _dashed(flag: str) -> str:
+    """vLLM reads `_` as `-` in a flag's name, but not in the JSON key after a dot."""
+    name, dot, key = flag.partition(".")
+    return name.replace("_", "-") + dot + key
+
+
+def _words(flag: str, value: Any) -> list[str]:
+    if isinstance(value, bool) and "." not in flag:
+        if value:
+            return [f"--{flag}"]
+        if flag.startswith("no-"):
+            return [f"--{flag.removeprefix('no-')}"]
+        return [] if flag in ONE_WAY_FLAGS else [f"--no-{flag}"]
+    if isinstance(value, list):
+        return [f"--{flag}", *map(_text, value)]
+    # Joined, so that a value such as -1 is not read as a flag.
+    return [f"--{flag}={_text(value)}"]
+
+
+def _text(value: Any) -> str:
+    if isinstance(value, dict | bool):
+        return json.dumps(value, ensure_ascii=False, sort_keys=True)
+    return str(value)

@@ -1,0 +1,67 @@
+"""Every lab process lives under its lab's cgroup, so teardown finds them all and no others."""
+
+import os
+import signal
+import subprocess
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from rigfleet.domain.failure import Failure
+
+ROOT = Path("/sys/fs/cgroup")
+
+
+def spawn(group: str, command: Sequence[str | Path], log: Path) -> None:
+    """Start a command that outlives this process."""
+    folders = _folders(group)
+    for folder in folders:
+        folder.mkdir(parents=True, exist_ok=True)
+    join = "".join(f"echo $$ > {folder}/cgroup.procs; " for folder in folders)
+    with log.open("ab") as output:
+        subprocess.run(
+            ["sh", "-ec", f'{join} exec setsid --fork "$@"', "sh", *command],
+            stdin=subprocess.DEVNULL,
+            stdout=output,
+            stderr=output,
+            check=True,
+        )
+
+
+def is_alive(group: str) -> bool:
+    return bool(_members(group))
+
+
+def kill(group: str) -> None:
+    deadline = time.monotonic() + 60
+    while any(folder.exists() for folder in _folders(group)):
+        if time.monotonic() > deadline:
+            raise Failure(
+                f"Processes of {group} outlived SIGKILL: {sorted(_members(group))}.",
+                "wait for their I/O to end, then run `rigfleet lab down` again.",
+            )
+        for pid in _members(group):
+            with suppress(ProcessLookupError):
+                os.kill(pid, signal.SIGKILL)
+        for folder in _folders(group):
+            for path, _, _ in os.walk(folder, topdown=False):
+                with suppress(OSError):
+                    Path(path).rmdir()
+        time.sleep(0.05)
+
+
+def _folders(group: str) -> list[Path]:
+    if (ROOT / "cgroup.controllers").exists():
+        return [ROOT / group]
+    return [ROOT / "unified" / group, ROOT / "systemd" / group]
+
+
+def _members(group: str) -> set[int]:
+    pids: set[int] = set()
+    for folder in _folders(group):
+        for path, _, _ in os.walk(folder):
+            with suppress(OSError):
+                pids.update(map(int, Path(path, "cgroup.procs").read_text().split()))
+    # 0 stands for a process outside our PID namespace, and to kill() it means "my own group".
+    return pids - {0}

@@ -1,0 +1,66 @@
+"""Debian root file systems, built with this machine's own mirror and apt settings."""
+
+import hashlib
+from collections.abc import Sequence
+from pathlib import Path
+
+from rigfleet.lab.machine import DEBIAN_KEYRING, cached, run, say
+
+HOST_PACKAGES = (
+    "ca-certificates",
+    "curl",
+    "dbus",
+    "iproute2",
+    "libpam-systemd",
+    "openssh-server",
+    "procps",
+    "python3",
+    "sudo",
+    "systemd",
+    "systemd-sysv",
+)
+USER = "ops"
+
+# What a machine behind a package cache or a proxy needs in order to reach its mirror.
+INHERITED_APT_SETTINGS = (
+    "Acquire::Check-Valid-Until ",
+    "Acquire::Check-Date ",
+    "Acquire::http::Proxy ",
+    "Acquire::https::Proxy ",
+)
+
+
+def host_base(suite: str) -> Path:
+    """The read-only layer under every lab host."""
+
+    def build(folder: Path) -> None:
+        say(f"building a Debian {suite} host, once")
+        root = folder / "root"
+        bootstrap(suite, HOST_PACKAGES, root)
+        run("chroot", root, "useradd", "--create-home", "--shell=/bin/bash", "--uid=1000", USER)
+        run("chroot", root, "systemctl", "enable", "systemd-networkd")
+        run("chroot", root, "systemctl", "mask", "apt-daily.timer", "apt-daily-upgrade.timer")
+        for key in root.glob("etc/ssh/ssh_host_*"):
+            key.unlink()
+
+    recipe = hashlib.sha256(" ".join(HOST_PACKAGES).encode()).hexdigest()[:8]
+    return cached(f"host-{suite}-{recipe}", build) / "root"
+
+
+def bootstrap(suite: str, packages: Sequence[str], root: Path) -> None:
+    settings = run("apt-config", "dump").splitlines()
+    run(
+        # In its own mount namespace, an interrupted build leaves no /proc or /dev mounted.
+        *("unshare", "--mount", "mmdebstrap", "--variant=apt", f"--keyring={DEBIAN_KEYRING}"),
+        f"--include={','.join(packages)}",
+        *(f"--aptopt={line}" for line in settings if line.startswith(INHERITED_APT_SETTINGS)),
+        suite,
+        root,
+        # On Ubuntu there is none, and mmdebstrap takes Debian's default mirror.
+        *_own_mirror(),
+    )
+
+
+def _own_mirror() -> list[str]:
+    query = ("apt-get", "indextargets", "--format", "$(REPO_URI)", "Label: Debian")
+    return [uri for uri in run(*query).split() if uri.startswith("http")][:1]

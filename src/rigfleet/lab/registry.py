@@ -1,0 +1,116 @@
+"""A lab's container registry, and pushing an image to it with no Docker on this machine."""
+
+import hashlib
+import json
+import platform
+import time
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import httpx
+
+from rigfleet.domain.failure import Failure, last_lines
+from rigfleet.lab import cgroups
+from rigfleet.lab.machine import CACHE, cached, run, say
+from rigfleet.lab.network import Network
+
+OCI = "application/vnd.oci.image"
+ARCHITECTURES = {"x86_64": "amd64", "aarch64": "arm64"}
+
+
+@dataclass(frozen=True)
+class Registry:
+    network: Network
+    lab_folder: Path
+
+    @property
+    def address(self) -> str:
+        return f"{self.network.gateway}:5000"
+
+    def start(self) -> None:
+        config = self.lab_folder / "registry.json"
+        log = self.lab_folder / "registry.log"
+        settings = {
+            "version": "0.1",
+            "log": {"level": "error"},
+            # Labs share the storage, so the large image is pushed once.
+            "storage": {"filesystem": {"rootdirectory": str(CACHE / "registry-storage")}},
+            "http": {"addr": self.address},
+        }
+        config.write_text(json.dumps(settings))
+        program = cached("registry", _unpack_registry) / "usr/bin/docker-registry"
+        cgroups.spawn(self._cgroup, (program, "serve", config), log)
+        with self._client() as client:
+            for _ in range(100):
+                try:
+                    client.get("/").raise_for_status()
+                    return
+                except httpx.TransportError:
+                    time.sleep(0.1)
+        raise Failure(
+            "The lab's registry did not start.", "try again.", last_lines(log.read_text())
+        )
+
+    def stop(self) -> None:
+        cgroups.kill(self._cgroup)
+
+    def find(self, repository: str, tag: str) -> str | None:
+        with self._client() as client:
+            found = client.head(
+                f"/{repository}/manifests/{tag}", headers={"Accept": f"{OCI}.manifest.v1+json"}
+            )
+        return f"{self.address}/{repository}:{tag}" if found.is_success else None
+
+    def push(self, repository: str, tag: str, layer: Path, config: dict[str, Any]) -> str:
+        """Publish one uncompressed tar file as an image, and return the image's name."""
+        with self._client() as client, layer.open("rb") as file:
+            digest = f"sha256:{hashlib.file_digest(file, 'sha256').hexdigest()}"
+            file.seek(0)
+            _upload(client, repository, digest, file)
+            document = json.dumps(
+                {
+                    "architecture": ARCHITECTURES[platform.machine()],
+                    "os": "linux",
+                    "config": config,
+                    "rootfs": {"type": "layers", "diff_ids": [digest]},
+                }
+            ).encode()
+            config_digest = f"sha256:{hashlib.sha256(document).hexdigest()}"
+            _upload(client, repository, config_digest, document)
+            manifest = {
+                "schemaVersion": 2,
+                "mediaType": f"{OCI}.manifest.v1+json",
+                "config": _descriptor("config.v1+json", config_digest, len(document)),
+                "layers": [_descriptor("layer.v1.tar", digest, layer.stat().st_size)],
+            }
+            client.put(
+                f"/{repository}/manifests/{tag}",
+                json=manifest,
+                headers={"Content-Type": f"{OCI}.manifest.v1+json"},
+            ).raise_for_status()
+        return f"{self.address}/{repository}:{tag}"
+
+    def _client(self) -> httpx.Client:
+        return httpx.Client(base_url=f"http://{self.address}/v2", timeout=600, trust_env=False)
+
+    @property
+    def _cgroup(self) -> str:
+        return f"{self.network.bridge}/registry"
+
+
+def _unpack_registry(folder: Path) -> None:
+    # Installing the package would start a registry on every address of this machine.
+    say("unpacking the distribution's docker-registry, once")
+    run("apt-get", "update")
+    run("apt-get", "download", "docker-registry", cwd=folder)
+    run("dpkg-deb", "--extract", next(folder.glob("*.deb")), folder)
+
+
+def _upload(client: httpx.Client, repository: str, digest: str, body: bytes | BinaryIO) -> None:
+    location = client.post(f"/{repository}/blobs/uploads/").raise_for_status().headers["Location"]
+    client.put(f"{location}&digest={digest}", content=body).raise_for_status()
+
+
+def _descriptor(kind: str, digest: str, size: int) -> dict[str, Any]:
+    return {"mediaType": f"{OCI}.{kind}", "digest": digest, "size": size}

@@ -1,0 +1,106 @@
+"""Precedence: which layers apply to a host or a service, and how they merge."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from rigfleet.manifest import schema
+from rigfleet.manifest.problems import KeyPath
+
+# Maps that say one thing, so that a mix of two layers would say nothing sensible.
+WHOLE: list[tuple[str, ...]] = [("model",), ("api_key",), ("sudo", "password")]
+MAPS_OF_WHOLES: list[tuple[str, ...]] = [("env",), ("download_env",)]
+
+# Two ways to say the same thing: the later layer's way displaces the earlier one's.
+RIVALS: dict[tuple[str, ...], tuple[str, str]] = {
+    (): ("image", "engine_version"),
+    ("driver", "nvidia"): ("branch", "version"),
+}
+
+
+@dataclass(frozen=True)
+class Layer:
+    path: KeyPath
+    values: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Merged:
+    values: dict[str, Any]
+    layers: Sequence[Layer]
+
+    def origin(self, *keys: str | int) -> KeyPath:
+        """Where the manifest sets this key. For an unset key, where it would go."""
+        for layer in reversed(self.layers):
+            value: Any = layer.values
+            try:
+                for key in keys:
+                    value = value[key]
+            except (LookupError, TypeError):
+                continue
+            return (*layer.path, *keys)
+        return (*self.layers[0].path, *keys)
+
+
+def section(data: dict[str, Any], key: str) -> dict[str, Any]:
+    return data.get(key) or {}
+
+
+def groups_of(data: dict[str, Any], host: str) -> list[str]:
+    return section(data["hosts"], host).get("groups") or []
+
+
+def host_settings(data: dict[str, Any], name: str) -> Merged:
+    layers = [Layer(("defaults",), section(data, "defaults"))]
+    for group in groups_of(data, name):
+        layers.append(Layer(("groups", group), section(section(data, "groups"), group)))
+    layers.append(Layer(("hosts", name), section(data["hosts"], name)))
+    return _merged({"address": name, "groups": []} | schema.defaults("$defs/hostSettings"), layers)
+
+
+def services_on(data: dict[str, Any], host: str) -> Iterator[tuple[str, Merged]]:
+    """A host's services, in order of name, so that their order in the file decides nothing."""
+    names = [*groups_of(data, host), host]
+    for name, service in sorted(section(data, "services").items()):
+        if set(names).isdisjoint(service.get("hosts", [])):
+            continue
+        own = {key: value for key, value in service.items() if key not in ("hosts", "overrides")}
+        overrides = section(service, "overrides")
+        layers = [Layer(("services", name), own)] + [
+            Layer(("services", name, "overrides", target), section(overrides, target))
+            for target in names
+            if target in overrides
+        ]
+        merged = _merged({"served_name": name} | schema.defaults("$defs/serviceSettings"), layers)
+        if "image" in merged.values:
+            del merged.values["engine_version"]
+        yield name, merged
+
+
+def rollout_settings(data: dict[str, Any]) -> dict[str, Any]:
+    layer = Layer(("rollout",), section(data, "rollout"))
+    return _merged(schema.defaults("properties/rollout"), [layer]).values
+
+
+def _merged(defaults: dict[str, Any], layers: Sequence[Layer]) -> Merged:
+    values: dict[str, Any] = {}
+    for layer in layers:
+        values = _merge(values, layer.values, ())
+    return Merged(defaults | values, layers)
+
+
+def _merge(lower: dict[str, Any], upper: dict[str, Any], path: tuple[str, ...]) -> dict[str, Any]:
+    rivals = RIVALS.get(path, ())
+    displaces = any(upper.get(key) is not None for key in rivals)
+    result = {key: value for key, value in lower.items() if not (displaces and key in rivals)}
+    for key, value in upper.items():
+        if value is None:
+            result.pop(key, None)
+        elif isinstance(value, dict):
+            below = result.get(key)
+            whole = (*path, key) in WHOLE or path in MAPS_OF_WHOLES
+            base = below if isinstance(below, dict) and not whole else {}
+            result[key] = _merge(base, value, (*path, key))
+        else:
+            result[key] = value
+    return result

@@ -1,0 +1,134 @@
+"""What the schema cannot say: references between keys, and rules for merged settings."""
+
+import ipaddress
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from rigfleet.manifest.layers import Merged, groups_of, section
+from rigfleet.manifest.problems import KeyPath, Problem, did_you_mean
+from rigfleet.manifest.vocabulary import reserved_flags, reserved_variables
+
+
+def references(data: dict[str, Any]) -> Iterator[Problem]:
+    hosts, groups = section(data, "hosts"), section(data, "groups")
+    for name in groups.keys() & hosts.keys():
+        yield Problem(("groups", name), "a host has this name too. Rename one of them.")
+    if "all" in groups:
+        yield Problem(("groups", "all"), "`all` is reserved. Put these settings under `defaults`.")
+    for name in hosts:
+        for index, group in enumerate(groups_of(data, name)):
+            yield from _known(("hosts", name, "groups", index), group, "group", groups)
+    targets = hosts | groups
+    for name, service in section(data, "services").items():
+        for index, target in enumerate(service.get("hosts", [])):
+            yield from _known(("services", name, "hosts", index), target, "host or group", targets)
+        for target in section(service, "overrides"):
+            path = ("services", name, "overrides", target)
+            yield from _known(path, target, "host or group", targets)
+    if canary := section(data, "rollout").get("canary"):
+        yield from _known(("rollout", "canary"), canary, "host", hosts)
+
+
+def host_rules(host: Merged, folder: Path) -> Iterator[Problem]:
+    for key in ("key", "config"):
+        if name := section(host.values, "ssh").get(key):
+            yield from _readable(host.origin("ssh", key), folder, name)
+
+
+def service_rules(service: Merged, folder: Path) -> Iterator[Problem]:
+    values = service.values
+    if "model" not in values:
+        yield Problem(service.origin("model"), "this key is required.")
+    for key, parts in (("speculative", "method tokens"), ("ready", "path body expect")):
+        for part in parts.split():
+            if isinstance(values[key], dict) and part not in values[key]:
+                yield Problem((*service.origin(key), part), "this key is required.")
+    if values["device"] == "cpu" and values["cards"] != "auto":
+        yield Problem(service.origin("cards"), "a service with `device: cpu` takes no cards.")
+    p2p = [name for name in values["nccl"] if name.startswith("NCCL_P2P")]
+    if len(p2p) > 1:
+        yield Problem(service.origin("nccl"), f"{' and '.join(p2p)} conflict. Keep one.")
+    yield from _exposure(service)
+    yield from _duplicates_of_keys(service)
+    for path, name in section(values, "files").items():
+        yield from _readable(service.origin("files", path), folder, name)
+    yield from _patches(service, folder)
+
+
+def port_clashes(host: str, services: Mapping[str, Merged]) -> Iterator[Problem]:
+    taken: dict[int, str] = {}
+    for name, service in services.items():
+        port = service.values["port"]
+        if (first := taken.setdefault(port, name)) != name:
+            message = f"`{first}` has port {port} on {host} already. Give each service its own."
+            yield Problem(service.origin("port"), message)
+
+
+def placeholder(host: Merged) -> Iterator[Problem]:
+    address = host.values["address"]
+    if address.endswith(".example"):
+        message = f"edit this first: `{address}` is a placeholder for your rig's address."
+        yield Problem(host.origin("address"), message)
+
+
+def _known(path: KeyPath, name: str, kind: str, known: Mapping[str, Any]) -> Iterator[Problem]:
+    if name not in known:
+        hint = did_you_mean(name, known) or " Define it, or remove it here."
+        yield Problem(path, f"there is no {kind} named `{name}`.{hint}")
+
+
+def _readable(path: KeyPath, folder: Path, name: str) -> Iterator[Problem]:
+    file = local_file(folder, name)
+    try:
+        file.open("rb").close()
+    except OSError as error:
+        hint = "Paths are relative to the manifest."
+        yield Problem(path, f"cannot read {file}: {error.strerror}. {hint}")
+
+
+def local_file(folder: Path, name: str) -> Path:
+    return folder / (Path(name).expanduser() if name.startswith("~/") else name)
+
+
+def _exposure(service: Merged) -> Iterator[Problem]:
+    listen = service.values["listen"]
+    try:
+        address = ipaddress.ip_address(listen)
+    except ValueError:
+        hint = " Did you mean `127.0.0.1`?" if listen == "localhost" else ""
+        yield Problem(service.origin("listen"), f"expected an IP address, found {listen!r}.{hint}")
+        return
+    if not address.is_loopback and "api_key" not in service.values:
+        yield Problem(
+            service.origin("listen"),
+            f"{listen} opens the service to the network. Add `api_key: {{env: NAME}}`, "
+            "or `api_key: none` if you mean it to be open.",
+        )
+
+
+def _duplicates_of_keys(service: Merged) -> Iterator[Problem]:
+    engine = service.values["engine"]
+    spellings: dict[str, str] = {}
+    for flag in section(service.values, "args"):
+        name, dot, part = flag.partition(".")
+        name = name.replace("_", "-")
+        if key := reserved_flags(engine).get(name):
+            if key != "speculative" or service.values[key] != "none":
+                yield Problem(
+                    service.origin("args", flag), f"use the service's `{key}` key instead."
+                )
+        elif (first := spellings.setdefault(name + dot + part, flag)) != flag:
+            yield Problem(service.origin("args", flag), f"`{first}` is the same flag. Keep one.")
+    for variable in section(service.values, "env"):
+        if key := reserved_variables(engine).get(variable):
+            yield Problem(
+                service.origin("env", variable), f"use the service's `{key}` key instead."
+            )
+
+
+def _patches(service: Merged, folder: Path) -> Iterator[Problem]:
+    for index, patch in enumerate(service.values["patches"]):
+        if isinstance(patch, dict):
+            for kind in patch.keys() & {"file", "diff"}:
+                yield from _readable(service.origin("patches", index, kind), folder, patch[kind])

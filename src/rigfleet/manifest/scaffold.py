@@ -1,0 +1,29 @@
+"""A fleet folder, in which the plain pyinfra command works."""
+
+from importlib.resources import files
+from pathlib import Path
+
+from rigfleet.domain.failure import Failure
+from rigfleet.manifest.schema import SCHEMA_FILE
+from rigfleet.manifest.validation import DEFAULT_MANIFEST
+
+STARTER = files(__package__) / "starter"
+CONTENTS = {
+    DEFAULT_MANIFEST: STARTER / "rigs.yaml",
+    Path("inventory/rigs.py"): STARTER / "rigs.py.in",
+    Path("deploys/serve.py"): STARTER / "serve.py.in",
+    Path("schemas/rigs.schema.json"): SCHEMA_FILE,
+}
+
+
+def write_fleet_folder(folder: Path) -> list[Path]:
+    """Write the files that are missing, and return them. No file is ever replaced."""
+    missing = [name for name in CONTENTS if not (folder / name).exists()]
+    try:
+        for name in missing:
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            (folder / name).write_bytes(CONTENTS[name].read_bytes())
+    except OSError as error:
+        problem = f"Cannot write {error.filename}: {error.strerror}."
+        raise Failure(problem, "name a folder that you can write to.") from None
+    return missing

@@ -1,0 +1,105 @@
+"""The manifest's JSON Schema, and its verdicts put into plain words."""
+
+import json
+import re
+from collections.abc import Iterator
+from functools import cache
+from importlib.resources import files
+from typing import Any
+
+from jsonschema import Draft202012Validator, ValidationError, validators
+
+from rigfleet.manifest.problems import KeyPath, Problem, did_you_mean
+
+SCHEMA_FILE = files("rigfleet") / "schemas" / "rigs.schema.json"
+
+TYPE_NAMES = {
+    "object": "a map of keys",
+    "array": "a list",
+    "string": "text",
+    "integer": "a whole number",
+    "number": "a number",
+    "boolean": "true or false",
+}
+
+
+@cache
+def schema() -> Any:
+    return json.loads(SCHEMA_FILE.read_text())
+
+
+def defaults(pointer: str) -> dict[str, Any]:
+    """The default of each key of the map at a path such as `$defs/hostSettings`."""
+    part = schema()
+    for step in pointer.split("/"):
+        part = part[step]
+    return {key: rule["default"] for key, rule in part["properties"].items() if "default" in rule}
+
+
+def check(data: Any) -> list[Problem]:
+    errors = _Validator(schema()).iter_errors(data)
+    return list(dict.fromkeys(problem for error in errors for problem in _explain(error)))
+
+
+def _pattern(validator: Any, pattern: str, value: Any, rule: Any) -> Iterator[ValidationError]:
+    # Python's `$` also matches before a final newline. JSON Schema's does not.
+    if isinstance(value, str) and not re.fullmatch(pattern, value):
+        yield ValidationError("no match")
+
+
+_Validator = validators.extend(
+    Draft202012Validator,
+    {"pattern": _pattern},
+    # JSON Schema takes 2.0 for an integer; an engine's command line does not.
+    type_checker=Draft202012Validator.TYPE_CHECKER.redefine(
+        "integer", lambda _, value: type(value) is int
+    ),
+)
+
+
+def _explain(error: ValidationError) -> Iterator[Problem]:
+    path: KeyPath = tuple(error.absolute_path)
+    rule: Any = error.schema
+    found: Any = error.instance
+    if error.validator == "additionalProperties":
+        known = rule["properties"]
+        for key in [key for key in found if key not in known]:
+            hint = did_you_mean(key, known) or f" The keys here are {', '.join(known)}."
+            yield Problem((*path, key), f"unknown key.{hint}")
+    elif error.validator == "required":
+        for key in [key for key in rule["required"] if key not in found]:
+            yield Problem((*path, key), "this key is required.")
+    elif "propertyNames" in error.schema_path:
+        hint = did_you_mean(found, [found.lstrip("-")]) if found.startswith("-") else ""
+        yield Problem((*path, found), f"expected {_expected(rule)}.{hint}")
+    elif error.validator == "not":
+        yield Problem((*path, rule["not"]["required"][-1]), f"expected {rule['not']['title']}.")
+    elif error.validator == "uniqueItems":
+        yield Problem(path, "an entry is listed twice.")
+    elif rule.get("writeOnly") or error.validator in ("minProperties", "maxProperties"):
+        yield Problem(path, f"expected {_expected(rule)}.")
+    else:
+        hint = did_you_mean(found, rule.get("enum") or rule.get("examples", []))
+        yield Problem(path, f"expected {_expected(rule)}, found {_describe(found)}.{hint}")
+
+
+def _expected(rule: dict[str, Any]) -> str:
+    if "title" in rule:
+        return str(rule["title"])
+    if "enum" in rule:
+        return " or ".join(f"`{value}`" for value in rule["enum"] if value is not None)
+    types = [rule["type"]] if isinstance(rule["type"], str) else rule["type"]
+    expected = " or ".join(TYPE_NAMES[name] for name in types if name != "null")
+    if "minimum" in rule:
+        return f"{expected} from {rule['minimum']}"
+    return f"{expected} with at least one entry" if "minItems" in rule else expected
+
+
+def _describe(value: Any) -> str:
+    if isinstance(value, dict | list):
+        kind = "map" if isinstance(value, dict) else "list"
+        return f"a {kind}" if value else f"an empty {kind}"
+    if value is None:
+        return "nothing"
+    text = str(value) if isinstance(value, float) else json.dumps(value, ensure_ascii=False)
+    return text if len(text) <= 60 else f"{text[:57]}..."

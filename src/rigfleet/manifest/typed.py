@@ -1,0 +1,140 @@
+"""Merged, valid settings to the domain's types."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from rigfleet.domain.settings import (
+    DriverChoice,
+    Fleet,
+    FolderModel,
+    Host,
+    HubModel,
+    Mirror,
+    OwnPatch,
+    RegistryAccess,
+    Rollout,
+    Secret,
+    Service,
+    Ssh,
+    Variables,
+)
+from rigfleet.manifest.rules import local_file
+
+SECONDS = {"s": 1, "m": 60, "h": 3600}
+TUNING_KEYS = (
+    "context",
+    "max_seqs",
+    "max_batched_tokens",
+    "kv_cache_dtype",
+    "gpu_memory_utilization",
+    "speculative",
+)
+
+
+def fleet(manifest: Path, merged: Mapping[str, Any]) -> Fleet:
+    hosts = {name: _host(name, host, manifest.parent) for name, host in merged["hosts"].items()}
+    rollout = merged["rollout"]
+    timeout = _seconds(rollout["ready_timeout"])
+    return Fleet(manifest, hosts, Rollout(rollout.get("canary"), rollout["batch"], timeout))
+
+
+def _host(name: str, values: Mapping[str, Any], folder: Path) -> Host:
+    ssh = dict(values.get("ssh", {}))
+    ssh |= {key: local_file(folder, ssh[key]) for key in ssh.keys() & {"key", "config"}}
+    password = values.get("sudo", {}).get("password")
+    nccl = values["nccl"]
+    return Host(
+        name=name,
+        address=values["address"],
+        groups=tuple(values["groups"]),
+        ssh=Ssh(**ssh),
+        sudo_password="prompt" if password == "prompt" else _secret(password),
+        driver=_driver(values.get("driver", {})),
+        nccl=nccl["version"] if isinstance(nccl, dict) else nccl,
+        manages_docker=values["docker"] == "managed",
+        may_reboot=values["reboot"] == "allow",
+        data_dir=values["data_dir"].rstrip("/"),
+        mirrors={key: Mirror(**value) for key, value in values.get("mirrors", {}).items()},
+        registries={
+            key: RegistryAccess(**value) for key, value in values.get("registries", {}).items()
+        },
+        download_env=_variables(values.get("download_env", {})),
+        services=tuple(_service(key, each, folder) for key, each in values["services"].items()),
+    )
+
+
+def _driver(value: Any) -> Any:
+    if value == "unmanaged":
+        return value
+    nvidia = value.get("nvidia", {})
+    version = nvidia.get("version")
+    return DriverChoice(int(version.split(".")[0]) if version else nvidia.get("branch"), version)
+
+
+def _service(name: str, values: Mapping[str, Any], folder: Path) -> Service:
+    patches = _auto_or_list(values["patches"])
+    return Service(
+        name=name,
+        engine=values["engine"],
+        engine_version=values.get("engine_version"),
+        image=values.get("image"),
+        model=_model(values["model"]),
+        device=values["device"],
+        cards=_auto_or_list(values["cards"]),
+        tensor_parallel=values["tensor_parallel"],
+        pipeline_parallel=values["pipeline_parallel"],
+        tuning={key: values[key] for key in TUNING_KEYS if values.get(key, "none") != "none"},
+        nccl=_auto_or_list(values["nccl"]),
+        patches="auto" if patches == "auto" else tuple(_patch(patch, folder) for patch in patches),
+        files={path: local_file(folder, file) for path, file in values.get("files", {}).items()},
+        ready=None if values["ready"] == "auto" else values["ready"],
+        served_name=values["served_name"],
+        listen=values["listen"],
+        port=values["port"],
+        api_key=_secret(values.get("api_key")),
+        args={flag: _argument(value) for flag, value in values.get("args", {}).items()},
+        env=_variables(values.get("env", {})),
+    )
+
+
+def _auto_or_list(value: Any) -> Any:
+    return value if value == "auto" else () if value == "none" else tuple(value)
+
+
+def _model(value: Any) -> HubModel | FolderModel:
+    if isinstance(value, str):
+        return HubModel(value)
+    if "path" in value:
+        return FolderModel(value["path"])
+    token, files = _secret(value.get("token")), tuple(value.get("files", ()))
+    return HubModel(value["repo"], value.get("revision", "main"), token, files)
+
+
+def _patch(value: Any, folder: Path) -> str | OwnPatch:
+    if isinstance(value, str):
+        return value
+    if "file" in value:
+        return OwnPatch(value["target"], value["sha256"], "file", local_file(folder, value["file"]))
+    return OwnPatch(value["target"], value["sha256"], "diff", local_file(folder, value["diff"]))
+
+
+def _argument(value: Any) -> Any:
+    if isinstance(value, list):
+        return [_argument(item) for item in value]
+    return value if isinstance(value, bool | dict) else str(value)
+
+
+def _variables(values: Mapping[str, Any]) -> Variables:
+    return {
+        name: _secret(value) or str(int(value) if isinstance(value, bool) else value)
+        for name, value in values.items()
+    }
+
+
+def _secret(value: Any) -> Secret | None:
+    return Secret(*next(iter(value.items()))) if isinstance(value, dict) and value else None
+
+
+def _seconds(duration: int | str) -> int:
+    return duration if isinstance(duration, int) else int(duration[:-1]) * SECONDS[duration[-1]]

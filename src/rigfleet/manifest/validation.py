@@ -1,0 +1,119 @@
+"""From a file to a fleet, or to every mistake in it at once."""
+
+import os
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from rigfleet.domain.settings import Fleet
+from rigfleet.manifest import layers, reader, rules, schema, typed
+from rigfleet.manifest.problems import KeyPath, Problem
+
+DEFAULT_MANIFEST = Path("inventory/rigs.yaml")
+MANIFEST_VARIABLE = "RIGFLEET_MANIFEST"
+
+
+@dataclass(frozen=True)
+class Verdict:
+    file: Path
+    errors: list[Problem]
+    warnings: list[Problem] = field(default_factory=list)
+    merged: dict[str, Any] | None = None
+    """Each host's settings and services, with layers and defaults applied. None if invalid."""
+
+    def fleet(self) -> Fleet:
+        if self.merged is None:
+            raise InvalidManifest(self.report())
+        return typed.fleet(self.file.absolute(), self.merged)
+
+    def report(self) -> str:
+        return "\n".join(problem.render(str(self.file)) for problem in self.errors)
+
+
+class InvalidManifest(Exception):
+    pass
+
+
+def locate(default: Path = DEFAULT_MANIFEST) -> Path:
+    return Path(os.environ.get(MANIFEST_VARIABLE) or default)
+
+
+def validate(file: Path) -> Verdict:
+    try:
+        document = reader.read(file.read_bytes())
+    except OSError as error:
+        hint = "Name the manifest with -f, or write one with `rigfleet init`."
+        return Verdict(file, [Problem((), f"cannot read it: {error.strerror}. {hint}")])
+    except reader.Unreadable as error:
+        return Verdict(file, [error.problem])
+
+    misshapen = schema.check(document.data)
+    errors = [*document.problems, *misshapen]
+    warnings: list[Problem] = []
+    merged = None
+    # The other rules still apply to whatever is well formed.
+    if all(problem.path for problem in misshapen):
+        data = {"hosts": {}} | _without(document.data, {problem.path for problem in misshapen}, ())
+        merged, broken_rules, warnings = _merge(data, file.parent)
+        errors += [problem for problem in broken_rules if not _echoes(problem, misshapen)]
+    return Verdict(
+        file, _placed(errors, document), _placed(warnings, document), None if errors else merged
+    )
+
+
+def _merge(data: Any, folder: Path) -> tuple[dict[str, Any], list[Problem], list[Problem]]:
+    errors = list(rules.references(data))
+    warnings: list[Problem] = []
+    hosts = {}
+    for name in data["hosts"]:
+        host = layers.host_settings(data, name)
+        services = dict(layers.services_on(data, name))
+        warnings += rules.placeholder(host)
+        errors += rules.host_rules(host, folder)
+        errors += rules.port_clashes(name, services)
+        for service in services.values():
+            errors += rules.service_rules(service, folder)
+        hosts[name] = host.values | {"services": {key: s.values for key, s in services.items()}}
+    return (
+        {"version": 1, "hosts": hosts, "rollout": layers.rollout_settings(data)},
+        errors,
+        warnings,
+    )
+
+
+def _without(value: Any, faulty: set[KeyPath], path: KeyPath) -> Any:
+    if isinstance(value, list):
+        # Blank, not drop, so that later entries keep their index.
+        return [
+            "" if (*path, index) in faulty else _without(item, faulty, (*path, index))
+            for index, item in enumerate(value)
+        ]
+    if not isinstance(value, dict):
+        return value
+    kept = {}
+    for key, item in value.items():
+        if (*path, key) not in faulty:
+            kept[key] = _without(item, faulty, (*path, key))
+        elif path in (("hosts",), ("groups",)):
+            kept[key] = {}  # Others may refer to it by name.
+    return kept
+
+
+def _echoes(problem: Problem, misshapen: list[Problem]) -> bool:
+    """Whether a rule is broken only because a misshapen value was left out."""
+    for cause in misshapen:
+        if cause.path in (problem.path, ("hosts",), ("groups",)):
+            return True
+        same_service = cause.path[:2] == problem.path[:2]
+        if same_service and f"`{problem.path[-1]}`" in cause.message:
+            return True  # A misspelt key, which has its "did you mean" already.
+        if same_service and (cause.path[-1], problem.path[-1]) == ("api_key", "listen"):
+            return True
+        if cause.path[-1] == problem.path[-1] == "port":
+            return True
+    return False
+
+
+def _placed(problems: list[Problem], document: reader.Document) -> list[Problem]:
+    placed = (replace(each, line=each.line or document.line_of(each.path)) for each in problems)
+    return sorted(dict.fromkeys(placed), key=lambda problem: problem.line)

@@ -1,0 +1,47 @@
+"""The Docker daemon's state, through its socket, which is far quicker than its client."""
+
+from __future__ import annotations
+
+import http.client
+import json
+import socket
+from typing import Any
+
+from .system import Refusal
+
+SOCKET = "/var/run/docker.sock"
+
+
+def survey() -> dict[str, Any]:
+    info = _get("/info")
+    registries = (info.get("RegistryConfig") or {}).get("IndexConfigs") or {}
+    return {
+        "version": info["ServerVersion"],
+        "root": info["DockerRootDir"],
+        "cdi": bool(info.get("CDISpecDirs")),
+        "insecure_registries": [name for name, each in registries.items() if not each["Secure"]],
+        "containers": sorted(each["Names"][0].lstrip("/") for each in _get("/containers/json")),
+        "images": [name for each in _get("/images/json") for name in each["RepoDigests"] or []],
+    }
+
+
+def _get(path: str) -> Any:
+    connection = http.client.HTTPConnection("docker")
+    connection.sock = socket.socket(socket.AF_UNIX)
+    connection.sock.settimeout(30)
+    try:
+        connection.sock.connect(SOCKET)
+        connection.request("GET", path)
+        response = connection.getresponse()
+        if response.status != 200:
+            raise OSError(
+                f"status {response.status}: {response.read(500).decode(errors='replace')}"
+            )
+        return json.load(response)
+    except (OSError, http.client.HTTPException) as error:
+        raise Refusal(
+            f"Docker is running but does not answer on {SOCKET} ({error}).",
+            "see `journalctl -u docker`, mend it and run again.",
+        ) from None
+    finally:
+        connection.close()

@@ -1,0 +1,77 @@
+"""Pulling an image, and learning what is inside it."""
+
+from __future__ import annotations
+
+import json
+import subprocess
+import time
+
+from .layout import DataDir
+from .system import Refusal, Say, attempt, read_text, write_json
+
+# Runs in the image. It imports nothing of the engine, which takes seconds and may want a GPU.
+INSPECTOR = """
+import hashlib, importlib.util, json, pathlib, runpy, sys
+package = pathlib.Path(importlib.util.find_spec(sys.argv[1]).origin).parent
+stamp = package / "_version.py"
+stock = {name: package / name for name in sys.argv[2:]}
+print(json.dumps({
+    "package_dir": str(package),
+    "version": runpy.run_path(str(stamp))["__version__"] if stamp.exists() else "unknown",
+    "stock_hashes": {
+        name: hashlib.sha256(file.read_bytes()).hexdigest() if file.is_file() else None
+        for name, file in stock.items()
+    },
+}))
+"""
+SANDBOX = ("docker", "run", "--rm", "--pull=never", "--network=none", "--log-driver=none")
+
+
+def pull(reference: str, say: Say) -> None:
+    output: list[str] = []
+    layers = done = 0
+    reported = time.monotonic()
+    with subprocess.Popen(
+        ["docker", "pull", reference], stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
+    ) as docker:
+        for line in docker.stdout or ():
+            output.append(line)
+            layers += "Pulling fs layer" in line
+            done += "Pull complete" in line
+            if done and time.monotonic() - reported > 5:
+                say(f"{done} of {layers} layers")
+                reported = time.monotonic()
+    if docker.returncode:
+        evidence = "".join(output[-5:])
+        raise Refusal(f"Docker could not pull {reference}.", _after_failed_pull(evidence), evidence)
+
+
+def inspect(data_dir: str, reference: str, package: str, targets: list[str]) -> None:
+    cache = DataDir(data_dir).images / f"{reference.rpartition(':')[2]}.json"
+    known = json.loads(read_text(cache) or "{}").get("stock_hashes", {})
+    script = ("--entrypoint=python3", reference, "-c", INSPECTOR, package, *{*known, *targets})
+    done = attempt(*SANDBOX, *script, timeout=300)
+    if done.returncode:
+        raise Refusal(
+            f"Cannot find the Python package `{package}` in {reference}.",
+            f"choose an image whose `python3` can import {package}.",
+            done.stderr[-1000:],
+        )
+    write_json(cache, json.loads(done.stdout.splitlines()[-1]))
+
+
+def read_file(reference: str, path: str) -> bytes:
+    command = (*SANDBOX, "--entrypoint=cat", reference, path)
+    done = subprocess.run(command, capture_output=True, timeout=300)
+    if done.returncode:
+        evidence = done.stderr.decode(errors="replace")
+        raise Refusal(f"Cannot read {path} in {reference}.", "check the image.", evidence)
+    return done.stdout
+
+
+def _after_failed_pull(output: str) -> str:
+    if "no space left" in output:
+        return "free space on the disk that holds Docker's images, and run again."
+    if "unauthorized" in output or "denied" in output:
+        return "run `docker login` as root on the host, and run again."
+    return "check that the host's Docker can reach the registry, through its own proxy if need be."

@@ -1,0 +1,47 @@
+"""Where things live on a host."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+HELPERS = Path("/usr/local/lib/rigfleet")
+RECORD = Path("/etc/rigfleet/record.json")
+SECRETS = Path("/etc/rigfleet/secrets")
+UNITS = Path("/etc/systemd/system")
+
+# Gone after a boot. systemd prefers this folder of units to the one in /etc.
+CANDIDATE_UNITS = Path("/run/systemd/system.control")
+CANDIDATE_SECRETS = Path("/run/rigfleet/secrets")
+JOBS = Path("/run/rigfleet/jobs")
+
+DAEMON_JSON = Path("/etc/docker/daemon.json")
+CDI_SPEC = Path("/var/run/cdi/nvidia.yaml")
+
+# Files that roles write once. The probe reports which of them exist.
+CONFIG_FILES = {
+    "firewall": Path("/etc/rigfleet/firewall.nft"),
+    "nouveau_blacklist": Path("/etc/modprobe.d/rigfleet-nouveau.conf"),
+    "modules_at_boot": Path("/etc/modules-load.d/rigfleet-nvidia.conf"),
+    "persistence_mode": UNITS / "nvidia-persistenced.service.d/rigfleet.conf",
+    "own_driver": Path("/etc/rigfleet/installed-driver"),
+    "nccl_unavailable": Path("/etc/rigfleet/nccl-unavailable"),
+}
+
+
+def unit_name(instance: str) -> str:
+    return f"rigfleet-{instance}.service"
+
+
+def secrets_file(instance: str, folder: Path = SECRETS) -> Path:
+    return folder / f"{instance}.env"
+
+
+class DataDir:
+    def __init__(self, root: str) -> None:
+        self.root = Path(root)
+        self.blobs = self.root / "blobs"
+        self.weights = self.root / "weights"
+        self.images = self.root / "images"
+        self.overlays = self.root / "overlays"
+        self.releases = self.root / "releases"
+        self.caches = self.root / "caches"

@@ -1,0 +1,98 @@
+"""GPUs and the links between them, as NVIDIA's driver reports them."""
+
+from __future__ import annotations
+
+import itertools
+import threading
+from collections import Counter
+from typing import Any
+
+import pynvml
+
+# A badly seated bridge or a lost card can block a call for minutes.
+PATIENCE_S = 30
+PATHS = {0: "PIX", 10: "PIX", 20: "PXB", 30: "PHB", 40: "NODE", 50: "SYS"}
+# By number: pynvml defines NVML_P2P_CAPS_INDEX_READ as a tuple, which ctypes rejects.
+P2P_READ, P2P_WRITE, P2P_OK = 0, 1, 0
+NVSWITCH = 2
+
+
+def survey() -> dict[str, Any]:
+    found: dict[str, Any] = {"gpus": [], "links": [], "error": f"no answer in {PATIENCE_S} s"}
+
+    def ask() -> None:
+        try:
+            found.update(_survey(), error=None)
+        except pynvml.NVMLError as error:
+            found.update(error=str(error))
+
+    thread = threading.Thread(target=ask, daemon=True)
+    thread.start()
+    thread.join(PATIENCE_S)
+    return dict(found)
+
+
+def _survey() -> dict[str, Any]:
+    pynvml.nvmlInit()
+    try:
+        handles = map(pynvml.nvmlDeviceGetHandleByIndex, range(pynvml.nvmlDeviceGetCount()))
+        cards = {_address(pynvml.nvmlDeviceGetPciInfo(handle)): handle for handle in handles}
+        peers = {address: _nvlink_peers(handle) for address, handle in cards.items()}
+        return {
+            "gpus": [_gpu(address, cards[address]) for address in sorted(cards)],
+            "links": [
+                {
+                    "ends": [a, b],
+                    "nvlinks": peers[a][b] or min(peers[a]["switch"], peers[b]["switch"]),
+                    **_pcie_link(cards[a], cards[b]),
+                }
+                for a, b in itertools.combinations(sorted(cards), 2)
+            ],
+        }
+    finally:
+        pynvml.nvmlShutdown()
+
+
+def _gpu(address: str, handle: Any) -> dict[str, Any]:
+    bar1 = _optional(pynvml.nvmlDeviceGetBAR1MemoryInfo, handle)
+    memory = _optional(pynvml.nvmlDeviceGetMemoryInfo, handle)
+    return {
+        "address": address,
+        "uuid": pynvml.nvmlDeviceGetUUID(handle),
+        "name": pynvml.nvmlDeviceGetName(handle),
+        "memory": memory.total if memory else 0,
+        "bar1": bar1.bar1Total if bar1 else None,
+        "display": bool(_optional(pynvml.nvmlDeviceGetDisplayActive, handle)),
+    }
+
+
+def _nvlink_peers(handle: Any) -> Counter[str]:
+    peers: Counter[str] = Counter()
+    for link in range(pynvml.NVML_NVLINK_MAX_LINKS):
+        if not _optional(pynvml.nvmlDeviceGetNvLinkState, handle, link):
+            continue
+        if _optional(pynvml.nvmlDeviceGetNvLinkRemoteDeviceType, handle, link) == NVSWITCH:
+            peers["switch"] += 1
+        elif remote := _optional(pynvml.nvmlDeviceGetNvLinkRemotePciInfo, handle, link):
+            peers[_address(remote)] += 1
+    return peers
+
+
+def _pcie_link(a: Any, b: Any) -> dict[str, Any]:
+    ancestor = _optional(pynvml.nvmlDeviceGetTopologyCommonAncestor, a, b)
+    access = [_optional(pynvml.nvmlDeviceGetP2PStatus, a, b, way) for way in (P2P_READ, P2P_WRITE)]
+    return {"path": PATHS.get(ancestor, "SYS"), "p2p": access == [P2P_OK, P2P_OK]}
+
+
+def _address(pci: Any) -> str:
+    """As sysfs spells it. NVML has upper case and a longer domain."""
+    bus_id = pci.busId.decode() if isinstance(pci.busId, bytes) else pci.busId
+    domain, rest = bus_id.lower().split(":", 1)
+    return f"{int(domain, 16):04x}:{rest}"
+
+
+def _optional(call: Any, *arguments: Any) -> Any:
+    try:
+        return call(*arguments)
+    except pynvml.NVMLError:
+        return None

@@ -1,0 +1,127 @@
+"""Everything that the planner needs to know about a host. It changes nothing."""
+
+from __future__ import annotations
+
+import hashlib
+import hmac
+import os
+import re
+import resource
+import shutil
+from pathlib import Path
+from typing import Any
+
+from . import dockerd, hardware, layout, ready, record, store, units
+from .system import Refusal, attempt, read_text
+
+PROGRAMS = ("curl", "docker", "gpg", "nft", "nvidia-ctk", "patch")
+PACKAGES = ("*nvidia*", "libnccl*", "cuda-drivers*", "docker*", "linux-image-*", "linux-headers-*")
+SYSTEM_UNITS = ("docker.service", "nvidia-persistenced.service", "display-manager.service")
+ARCHITECTURES = {"x86_64": "amd64", "aarch64": "arm64"}
+
+
+def snapshot(data_dir: str, model_folders: list[str], salt: str) -> dict[str, Any]:
+    if not Path("/run/systemd/system").is_dir():
+        raise Refusal("This host does not run systemd.", "use a host that does.")
+    proven = record.load()
+    states = units.show([*SYSTEM_UNITS, *map(layout.unit_name, proven)])
+    # Asking a stopped daemon would start it, through its socket unit.
+    docker_runs = units.summary(states.get("docker.service"))["state"] == "active"
+    docker = dockerd.survey() if docker_runs else None
+    folders = {path: store.model_folder(Path(path)) for path in model_folders}
+    return {
+        "system": _system(),
+        "has_helper": layout.HELPERS in Path(__file__).parents,
+        "packages": _packages(),
+        "config_files": [name for name, path in layout.CONFIG_FILES.items() if path.exists()],
+        "units": {name: units.summary(states[name]) for name in SYSTEM_UNITS if name in states},
+        **_cards(),
+        "docker": docker,
+        "daemon_json": read_text(layout.DAEMON_JSON),
+        "data_disk": _disk(data_dir),
+        "image_disk": _disk(docker["root"] if docker else "/var/lib/docker"),
+        "store": store.survey(layout.DataDir(data_dir)),
+        "model_folders": {path: folder for path, folder in folders.items() if folder},
+        "instances": {
+            name: _instance(name, entry, states.get(layout.unit_name(name)), salt)
+            for name, entry in proven.items()
+        },
+    }
+
+
+def secrets_digest(salt: str, content: str) -> str:
+    return hmac.new(salt.encode(), content.encode(), hashlib.sha256).hexdigest()
+
+
+def parse_os_release(text: str) -> dict[str, str]:
+    fields = dict(re.findall(r"""^(\w+)=["']?(.*?)["']?$""", text, re.MULTILINE))
+    return {"id": fields.get("ID", "linux"), "version": fields.get("VERSION_ID", "")}
+
+
+def _system() -> dict[str, Any]:
+    uname = os.uname()
+    return {
+        **parse_os_release(read_text(Path("/etc/os-release")) or ""),
+        "architecture": ARCHITECTURES.get(uname.machine, uname.machine),
+        "kernel": uname.release,
+        "boot_id": Path("/proc/sys/kernel/random/boot_id").read_text().strip(),
+        "can_lock_memory": _can_lock_memory(),
+        "programs": [name for name in PROGRAMS if shutil.which(name)],
+    }
+
+
+def _can_lock_memory() -> bool:
+    """False on a host that is itself a container, where Docker cannot lift the limit either."""
+    try:
+        resource.setrlimit(resource.RLIMIT_MEMLOCK, (resource.RLIM_INFINITY,) * 2)
+    except (ValueError, OSError):
+        return False
+    return True
+
+
+def _packages() -> dict[str, Any]:
+    columns = "${db:Status-Want} ${db:Status-Status} ${Package} ${Version}\n"
+    rows = map(str.split, attempt("dpkg-query", "-W", "-f", columns, *PACKAGES).stdout.splitlines())
+    return {
+        row[2]: {"version": row[3], "held": row[0] == "hold"}
+        for row in rows
+        if row[1] == "installed"
+    }
+
+
+def _cards() -> dict[str, Any]:
+    pci = hardware.pci_cards()
+    versions: dict[str, str | None] = {"loaded": None, "on_disk": None}
+    found: dict[str, Any] = {"gpus": [], "links": [], "error": None}
+    if any(card["vendor"] == hardware.NVIDIA for card in pci):
+        versions = hardware.module_versions()
+    # Only with the module loaded: NVML would otherwise load it, and that is a change.
+    if versions["loaded"]:
+        from . import nvml
+
+        found = nvml.survey()
+    driver = {**versions, "nvml_error": found["error"]}
+    return {"pci": pci, "driver": driver, "gpus": found["gpus"], "links": found["links"]}
+
+
+def _disk(path: str) -> dict[str, Any]:
+    existing = next(each for each in (Path(path), *Path(path).parents) if each.exists())
+    return {
+        "path": path,
+        "device": existing.stat().st_dev,
+        "free": shutil.disk_usage(existing).free,
+    }
+
+
+def _instance(name: str, entry: Any, state: dict[str, str] | None, salt: str) -> dict[str, Any]:
+    unit = units.summary(state)
+    unit_file = layout.unit_name(name)
+    secrets = read_text(layout.secrets_file(name))
+    return {
+        **{key: entry[key] for key in ("release", "spec", "binding")},
+        "unit": unit,
+        "unit_intact": read_text(layout.UNITS / unit_file) == entry["unit"]
+        and not (layout.CANDIDATE_UNITS / unit_file).exists(),
+        "secrets_digest": None if secrets is None else secrets_digest(salt, secrets),
+        "healthy": unit["state"] == "active" and ready.is_healthy(entry["endpoint"]),
+    }

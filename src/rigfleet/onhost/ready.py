@@ -1,0 +1,89 @@
+"""Is a server up, and does it give a right answer to a real request?"""
+
+from __future__ import annotations
+
+import http.client
+import json
+import math
+import re
+from typing import Any
+
+PROMPT = "1, 2, 3, 4,"
+CONTINUATION = re.compile(r"\s*5\b")
+TEXTS = ["The cat sleeps on the sofa.", "Interest rates rose in March."]
+
+
+class NotReady(Exception):
+    """Its text completes the sentence "The server ..."."""
+
+
+def is_healthy(endpoint: dict[str, Any]) -> bool:
+    try:
+        return _request(endpoint, endpoint["health"], None, None, timeout=3)[0] == 200
+    except NotReady:
+        return False
+
+
+def prove(endpoint: dict[str, Any], key: str | None, timeout: float) -> None:
+    def post(path: str, body: dict[str, Any]) -> tuple[int, str]:
+        return _request(endpoint, path, {"model": endpoint["model"], **body}, key, timeout)
+
+    if own := endpoint["ready"]:
+        status, text = post(own["path"], own["body"])
+        # Parsed and written again, since servers may escape what `expect` spells out.
+        if own["expect"] not in text + json.dumps(_parse(status, text), ensure_ascii=False):
+            raise NotReady(f"answered without {own['expect']!r}: {text[:300]}")
+        return
+    status, text = post("/v1/completions", {"prompt": PROMPT, "max_tokens": 6, "temperature": 0})
+    if status in (400, 404, 501):  # An embedder has no such route.
+        embedding = post("/v1/embeddings", {"input": TEXTS})
+        if embedding[0] == 200:
+            _check_vectors(_parse(*embedding))
+            return
+    _check_continuation(_parse(status, text))
+
+
+def _check_continuation(answer: Any) -> None:
+    try:
+        text = answer["choices"][0]["text"]
+        if not CONTINUATION.match(text):
+            raise NotReady(f"continued {PROMPT!r} with {text!r}")
+    except (LookupError, TypeError):
+        raise NotReady(f"answered with no completion: {str(answer)[:300]}") from None
+
+
+def _check_vectors(answer: Any) -> None:
+    try:
+        first, second = (item["embedding"] for item in answer["data"])
+        sound = first and first != second and all(map(math.isfinite, first + second))
+    except (LookupError, TypeError, ValueError):
+        sound = False
+    if not sound:
+        raise NotReady("did not embed two texts as finite, distinct vectors")
+
+
+def _parse(status: int, text: str) -> Any:
+    if status != 200:
+        raise NotReady(f"answered with HTTP {status}: {text[:300]}")
+    try:
+        return json.loads(text)
+    except ValueError:
+        return text
+
+
+def _request(
+    endpoint: dict[str, Any], path: str, body: Any, key: str | None, timeout: float
+) -> tuple[int, str]:
+    headers = {"Content-Type": "application/json"}
+    if key:
+        headers["Authorization"] = f"Bearer {key}"
+    connection = http.client.HTTPConnection(endpoint["address"], endpoint["port"], timeout=timeout)
+    try:
+        content = None if body is None else json.dumps(body)
+        connection.request("GET" if body is None else "POST", path, content, headers)
+        response = connection.getresponse()
+        return response.status, response.read(8 << 20).decode(errors="replace")
+    except (OSError, http.client.HTTPException) as error:
+        raise NotReady(f"gave no answer to {path} ({error})") from None
+    finally:
+        connection.close()

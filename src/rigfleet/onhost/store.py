@@ -1,0 +1,78 @@
+"""What is staged under `data_dir`, and models in folders of the user's own."""
+
+from __future__ import annotations
+
+import base64
+import hashlib
+import json
+from pathlib import Path
+from typing import Any
+
+from .layout import DataDir
+from .system import Refusal, names_in, new_folder, read_text, write, write_json
+
+RELEASE_FORMAT = 1
+# A verified file is given this time, so that any later write shows without hashing it again.
+VERIFIED_AT = 1_000_000_000
+
+
+def survey(data: DataDir) -> dict[str, Any]:
+    return {
+        "blobs": {blob.stem: blob.stat().st_size for blob in data.blobs.glob("*")},
+        "weights": {
+            listing.stem: _damaged(listing.with_suffix(""), json.loads(listing.read_text()))
+            for listing in data.weights.glob("[!.]*.json")
+        },
+        "images": {
+            f"sha256:{facts.stem}": json.loads(facts.read_text())
+            for facts in data.images.glob("[!.]*.json")
+        },
+        "overlays": names_in(data.overlays),
+        "releases": names_in(data.releases),
+    }
+
+
+def is_verified(file: Path, size: int) -> bool:
+    try:
+        status = file.stat()
+    except OSError:
+        return False
+    return (status.st_size, status.st_mtime) == (size, VERIFIED_AT)
+
+
+def write_release(data_dir: str, id: str, spec: dict[str, Any], files: dict[str, str]) -> None:
+    with new_folder(DataDir(data_dir).releases / id) as folder:
+        write_json(folder / "release.json", {"format": RELEASE_FORMAT, "spec": spec})
+        for name, content in files.items():
+            write(folder / name, base64.b64decode(content))
+
+
+def model_folder(folder: Path) -> dict[str, Any] | None:
+    text = read_text(folder / "config.json")
+    if text is None:
+        return None
+    try:
+        config = dict(json.loads(text))
+    except (ValueError, TypeError) as error:
+        problem = f"{folder}/config.json is not a JSON object ({error})."
+        raise Refusal(problem, "download the model again.") from None
+    files = {
+        str(file.relative_to(folder)): file.resolve()
+        for file in sorted([*folder.glob("[!.]*"), *folder.glob("[!.]*/[!.]*")])
+        if file.is_file()
+    }
+    stamps = [
+        (name, file.stat().st_size, int(file.stat().st_mtime)) for name, file in files.items()
+    ]
+    # A hub cache's snapshot is all links, and they would dangle inside a container.
+    linked = any((folder / name).is_symlink() for name in files)
+    return {
+        "facts": {"config": config},
+        "fingerprint": hashlib.sha256(json.dumps(stamps).encode()).hexdigest()[:12],
+        "linked_files": {name: str(file) for name, file in files.items()} if linked else {},
+    }
+
+
+def _damaged(folder: Path, listing: Any) -> list[str]:
+    files = listing["files"]
+    return [file["path"] for file in files if not is_verified(folder / file["path"], file["size"])]

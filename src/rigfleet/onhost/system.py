@@ -1,0 +1,105 @@
+"""Running programs and writing files so that a power cut leaves the old or the new."""
+
+from __future__ import annotations
+
+import json
+import os
+import shutil
+import subprocess
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+Say = Callable[[str], None]
+
+
+class Refusal(Exception):
+    """Reaches the user as a failure with a next step."""
+
+    def __init__(self, problem: str, next_step: str, evidence: str = "") -> None:
+        super().__init__(problem)
+        self.details = {"problem": problem, "next_step": next_step, "evidence": evidence}
+
+
+def attempt(*command: str | Path, timeout: float | None = 60) -> subprocess.CompletedProcess[str]:
+    try:
+        return subprocess.run(
+            command,
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            encoding="utf-8",
+            errors="replace",
+            timeout=timeout,
+        )
+    except FileNotFoundError:
+        return subprocess.CompletedProcess(command, 127, "", f"{command[0]}: not found")
+    except subprocess.TimeoutExpired:
+        return subprocess.CompletedProcess(command, 124, "", f"no answer in {timeout} s")
+
+
+def run(*command: str | Path, timeout: float | None = 60) -> str:
+    done = attempt(*command, timeout=timeout)
+    if done.returncode:
+        name = " ".join(map(str, command[:2]))
+        raise Refusal(f"`{name}` failed.", "mend what it reports and run again.", done.stderr)
+    return done.stdout
+
+
+def read_text(path: Path) -> str | None:
+    try:
+        return path.read_text(encoding="utf-8", errors="replace")
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+
+
+def write(path: Path, content: str | bytes, mode: int = 0o644) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    temporary = path.with_name(f".{path.name}.new")
+    temporary.unlink(missing_ok=True)
+    with os.fdopen(os.open(temporary, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode), "wb") as file:
+        file.write(content.encode() if isinstance(content, str) else content)
+        file.flush()
+        os.fsync(file.fileno())
+    temporary.replace(path)
+    sync(path.parent)
+
+
+def put(path: str, content: str | None, mode: int = 0o644) -> None:
+    """Write a configuration file, or remove it. A file that exists keeps its mode."""
+    file = Path(path).resolve()
+    if content is None:
+        file.unlink(missing_ok=True)
+    else:
+        write(file, content, file.stat().st_mode & 0o777 if file.exists() else mode)
+
+
+def write_json(path: Path, value: Any) -> None:
+    write(path, json.dumps(value, indent=2, sort_keys=True) + "\n")
+
+
+@contextmanager
+def new_folder(path: Path) -> Iterator[Path]:
+    """A folder to fill, which takes its name only once it is whole."""
+    temporary = path.with_name(f".{path.name}.new")
+    shutil.rmtree(temporary, ignore_errors=True)
+    temporary.mkdir(parents=True)
+    try:
+        yield temporary
+        temporary.rename(path)
+        sync(path.parent)
+    finally:
+        shutil.rmtree(temporary, ignore_errors=True)
+
+
+def names_in(folder: Path) -> list[str]:
+    """A folder's entries, less unfinished ones."""
+    return sorted(path.name for path in folder.glob("[!.]*"))
+
+
+def sync(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)

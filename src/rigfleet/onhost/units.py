@@ -1,0 +1,60 @@
+"""Reading systemd units and their journals."""
+
+from __future__ import annotations
+
+import json
+import time
+from collections.abc import Sequence
+from typing import Any
+
+from . import layout
+from .system import attempt, run
+
+PROPERTIES = "Id,LoadState,ActiveState,UnitFileState,ActiveEnterTimestampMonotonic,InvocationID"
+
+
+def show(names: Sequence[str]) -> dict[str, dict[str, str]]:
+    """The properties of those units that exist."""
+    blocks = run("systemctl", "show", f"--property={PROPERTIES}", *names).strip().split("\n\n")
+    found = [dict(line.split("=", 1) for line in block.splitlines()) for block in blocks]
+    return {name: unit for name, unit in zip(names, found) if unit["LoadState"] != "not-found"}
+
+
+def summary(unit: dict[str, str] | None) -> dict[str, Any]:
+    if unit is None:
+        return {"enabled": False, "state": "missing", "uptime_s": 0}
+    active = unit["ActiveState"] == "active"
+    since = int(unit["ActiveEnterTimestampMonotonic"]) / 1e6
+    return {
+        "enabled": unit["UnitFileState"] in ("enabled", "static"),
+        "state": unit["ActiveState"],
+        "uptime_s": int(time.clock_gettime(time.CLOCK_MONOTONIC) - since) if active else 0,
+    }
+
+
+def log_since(instance: str, since: float) -> str:
+    attempt("journalctl", "--sync")
+    unit = layout.unit_name(instance)
+    return attempt("journalctl", "-qu", unit, "-o", "cat", f"--since=@{since:.6f}").stdout
+
+
+def read_log(instance: str, lines: int, cursor: str | None, wait_s: float) -> dict[str, Any]:
+    """The last lines, or those after a cursor. Waits a while if there are none."""
+    where = f"--after-cursor={cursor}" if cursor else f"--lines={lines}"
+    query = ("journalctl", "-qau", layout.unit_name(instance), "-o", "json", where)
+    deadline = time.monotonic() + wait_s
+    while True:
+        entries = [json.loads(line) for line in run(*query).split("\n") if line]
+        if entries or time.monotonic() > deadline:
+            break
+        time.sleep(0.5)
+    return {
+        "entries": [[int(each["__REALTIME_TIMESTAMP"]) / 1e6, _text(each)] for each in entries],
+        "cursor": entries[-1]["__CURSOR"] if entries else cursor,
+    }
+
+
+def _text(entry: dict[str, Any]) -> str:
+    # The journal gives a message with control characters as a list of bytes.
+    message = entry.get("MESSAGE") or ""
+    return message if isinstance(message, str) else bytes(message).decode(errors="replace")

@@ -1,0 +1,218 @@
+"""Fetching one commit's files with curl, hashed as they arrive and stored once each."""
+
+from __future__ import annotations
+
+import errno
+import hashlib
+import os
+import subprocess
+import time
+from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
+from pathlib import Path
+from typing import IO, Any
+from urllib.parse import quote
+
+from .layout import DataDir
+from .store import VERIFIED_AT, is_verified
+from .system import Refusal, Say, sync, write_json
+
+PARALLEL_FILES = 4
+STALL_S = 20
+TRIES_WITHOUT_PROGRESS = 4
+REPORT_EVERY_S = 5
+CHUNK = 1 << 20
+
+CURL_HTTP_ERROR, CURL_TIMEOUT, CURL_CANNOT_RESUME = 22, 28, 33
+
+
+def fetch(
+    data_dir: str,
+    id: str,
+    model: dict[str, Any],
+    hub: str,
+    token: str | None,
+    env: dict[str, str],
+    say: Say,
+) -> None:
+    data = DataDir(data_dir)
+    data.blobs.mkdir(parents=True, exist_ok=True)
+    source = Source(hub, model["repo"], model["commit"], token, env)
+    by_hash = {file["hash"]: Download(source, data.blobs, file, say) for file in model["files"]}
+    try:
+        _complete(list(by_hash.values()), say)
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT):
+            raise
+        for download in by_hash.values():
+            download.partial.unlink(missing_ok=True)
+        raise Refusal(
+            f"The disk under {data_dir} filled up during the download; unfinished files are gone.",
+            "free some space, or set `data_dir` to a larger disk, and run again.",
+        ) from None
+    for file in model["files"]:
+        _link(data.blobs / file["hash"], data.weights / id / file["path"])
+    write_json(data.weights / f"{id}.json", model)
+
+
+class Source:
+    def __init__(self, hub: str, repo: str, commit: str, token: str | None, env: dict[str, str]):
+        self.hub, self.repo, self.commit, self._token, self._env = hub, repo, commit, token, env
+
+    def open(self, path: str, offset: int) -> subprocess.Popen[bytes]:
+        """curl takes the token on stdin, and drops it when a redirect leaves the hub."""
+        process = subprocess.Popen(
+            [
+                *("curl", "--disable", "--config", "-", "--silent", "--show-error", "--fail"),
+                *("--location", "--connect-timeout", str(STALL_S), "--continue-at", str(offset)),
+                *("--speed-limit", "1000", "--speed-time", str(STALL_S)),
+                *("--write-out", "%{stderr}%{http_code}"),
+                f"{self.hub}/{self.repo}/resolve/{self.commit}/{quote(path)}",
+            ],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            env={**os.environ, **self._env},
+        )
+        assert process.stdin
+        with process.stdin as config:
+            if self._token:
+                escaped = self._token.replace("\\", "\\\\").replace('"', '\\"')
+                config.write(f'header = "Authorization: Bearer {escaped}"\n'.encode())
+        return process
+
+
+class Download:
+    def __init__(self, source: Source, blobs: Path, file: dict[str, Any], say: Say) -> None:
+        self.source, self.say = source, say
+        self.path: str = file["path"]
+        self.size: int = file["size"]
+        self.blob = blobs / file["hash"]
+        self.partial = self.blob.with_suffix(".partial")
+        self.cancelled = False
+        self._restart()
+
+    def run(self) -> None:
+        if is_verified(self.blob, self.size):
+            self.received = self.size
+            return
+        if self.blob.exists() and self._rehash(self.blob):
+            _seal(self.blob)
+            return
+        self.blob.unlink(missing_ok=True)
+        self.partial.touch()
+        self._rehash(self.partial)
+        for _ in range(2):
+            self._transfer()
+            if self.cancelled:
+                return
+            if self._matches():
+                _seal(self.partial)
+                self.partial.replace(self.blob)
+                return
+            self.partial.unlink()
+            self._restart()
+        raise Refusal(
+            f"{self.path} of {self.source.repo} arrived corrupt twice: its hash is not the one "
+            "that the hub lists. It was discarded.",
+            "check any mirror or proxy between this host and the hub, and run again.",
+        )
+
+    def _restart(self) -> None:
+        self.received = 0
+        is_git = self.blob.name.startswith("git-")
+        self._hash = hashlib.sha1(b"blob %d\0" % self.size) if is_git else hashlib.sha256()
+
+    def _matches(self) -> bool:
+        return self.received == self.size and self.blob.name.endswith(self._hash.hexdigest())
+
+    def _rehash(self, file: Path) -> bool:
+        self._restart()
+        with file.open("rb") as content:
+            self._absorb(content, None)
+        return self._matches()
+
+    def _absorb(self, stream: IO[bytes], copy: IO[bytes] | None) -> None:
+        # Stopping one byte past the size keeps a lying server from filling the disk.
+        while self.received <= self.size and not self.cancelled:
+            chunk = stream.read(min(CHUNK, self.size - self.received + 1))
+            if not chunk:
+                return
+            if copy:
+                copy.write(chunk)
+            self._hash.update(chunk)
+            self.received += len(chunk)
+
+    def _transfer(self) -> None:
+        """Fill the partial file, resuming for as long as each try gets further."""
+        furthest, fruitless = self.received, 0
+        while self.received < self.size and not self.cancelled:
+            code, status, message = self._curl()
+            if code == 0 or self.received >= self.size or self.cancelled:
+                return
+            if code == CURL_HTTP_ERROR and status in ("401", "403", "404"):
+                raise self._denied(status)
+            if code == CURL_CANNOT_RESUME:
+                self.partial.unlink()
+                self._restart()
+            fruitless = 0 if self.received > furthest else fruitless + 1
+            furthest = max(furthest, self.received)
+            if fruitless == TRIES_WITHOUT_PROGRESS:
+                raise Refusal(
+                    f"Cannot download {self.path} from {self.source.hub}.",
+                    "check this host's network, or set `download_env` or `mirrors.hub`, and run "
+                    "again; the download will resume.",
+                    message,
+                )
+            trouble = "stalled" if code == CURL_TIMEOUT else "broke off"
+            self.say(f"{self.path} {trouble}; resuming")
+            time.sleep(2**fruitless - 1)
+
+    def _curl(self) -> tuple[int, str, str]:
+        with self.partial.open("ab") as copy, self.source.open(self.path, self.received) as curl:
+            assert curl.stdout
+            assert curl.stderr
+            try:
+                self._absorb(curl.stdout, copy)
+            finally:
+                curl.stdout.close()  # If we stopped early, this ends curl.
+            message, _, status = curl.stderr.read().decode(errors="replace").rpartition("\n")
+        return curl.returncode, status, message
+
+    def _denied(self, status: str) -> Refusal:
+        what = f"{self.path} of {self.source.repo} at commit {self.source.commit[:12]}"
+        if status == "404":
+            return Refusal(f"The hub no longer has {what}.", "choose another `model.revision`.")
+        return Refusal(
+            f"The hub refused this host {what} (HTTP {status}).",
+            "set `model.token` to a token whose account has accepted the model's terms.",
+        )
+
+
+def _complete(downloads: list[Download], say: Say) -> None:
+    total = sum(download.size for download in downloads)
+    with ThreadPoolExecutor(PARALLEL_FILES) as pool:
+        pending = {pool.submit(download.run) for download in downloads}
+        try:
+            while pending:
+                done, pending = wait(pending, REPORT_EVERY_S, FIRST_EXCEPTION)
+                for finished in done:
+                    finished.result()
+                received = sum(download.received for download in downloads)
+                say(f"{received / max(total, 1):.0%} of {total / 2**20:,.0f} MiB")
+        finally:
+            for download in downloads:
+                download.cancelled = True
+
+
+def _seal(file: Path) -> None:
+    file.touch()
+    file.chmod(0o444)
+    sync(file)
+    os.utime(file, (VERIFIED_AT, VERIFIED_AT))
+
+
+def _link(blob: Path, name: Path) -> None:
+    if not (name.exists() and name.samefile(blob)):
+        name.parent.mkdir(parents=True, exist_ok=True)
+        name.unlink(missing_ok=True)
+        os.link(blob, name)

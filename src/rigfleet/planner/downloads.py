@@ -1,0 +1,78 @@
+"""Images and weights that a host lacks, and whether its disks can take them."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+from rigfleet.domain.failure import Failure
+from rigfleet.domain.pins import ImageBuild, ImagePin, ModelPin, ServicePins
+from rigfleet.domain.quantities import format_bytes, plural
+from rigfleet.domain.settings import HubModel, Service
+from rigfleet.domain.snapshot import ImageFacts, Snapshot
+from rigfleet.engines import ENGINES
+from rigfleet.planner.steps import Change, FetchWeights, InspectImage, PullImage, Step
+
+# Left free, so that a download never takes a host's last block.
+HEADROOM = 1 << 30
+
+
+def build_for(image: ImagePin, snapshot: Snapshot) -> ImageBuild:
+    architecture = snapshot.system.architecture
+    if architecture not in image.builds:
+        raise Failure(
+            f"{image.repository} has no build for {architecture}.", "choose another `image`."
+        )
+    return image.builds[architecture]
+
+
+def image_facts(pins: ServicePins, snapshot: Snapshot) -> ImageFacts | None:
+    """None until the image has been inspected for every file that a patch may touch."""
+    facts = snapshot.store.images.get(pins.image.digest)
+    known = facts and all(patch.target in facts.stock_hashes for patch in pins.patches)
+    return facts if known else None
+
+
+def plan_image(service: Service, pins: ServicePins, snapshot: Snapshot) -> Iterator[Step]:
+    image = pins.image
+    name = f"{image.repository}@{image.digest[:19]}"
+    if not (snapshot.docker and image.reference in snapshot.docker.images):
+        size = build_for(image, snapshot).download_bytes
+        change = Change("+", "image", f"pull {name}, {format_bytes(size)}", download_bytes=size)
+        yield PullImage("docker", change, image)
+    if not image_facts(pins, snapshot):
+        change = Change("+", "image", f"inspect {name}", "for its version and stock files")
+        targets = tuple(patch.target for patch in pins.patches)
+        yield InspectImage("docker", change, image, ENGINES[service.engine].package, targets)
+
+
+def plan_weights(source: HubModel, model: ModelPin, snapshot: Snapshot) -> Iterator[Step]:
+    damaged = snapshot.store.weights.get(model.weights_id)
+    if damaged == ():
+        return
+    sizes = {file.hash: file.size for file in model.files}
+    size = sum(max(size - snapshot.store.blobs.get(hash, 0), 0) for hash, size in sizes.items())
+    name = f"{model.repo}@{model.commit[:12]}"
+    if damaged:
+        why = f"missing or altered: {', '.join(damaged[:3])}"
+        change = Change("~", "weights", f"repair {name}", why, size)
+    else:
+        detail = f"fetch {name}, {plural(len(model.files), 'file')}, {format_bytes(size)}"
+        change = Change("+", "weights", detail, download_bytes=size)
+    yield FetchWeights("weights", change, model, source.token)
+
+
+def check_space(steps: Sequence[Step], snapshot: Snapshot) -> None:
+    needed: Counter[int] = Counter()
+    for step in steps:
+        disk = snapshot.image_disk if isinstance(step, PullImage) else snapshot.data_disk
+        needed[disk.device] += step.change.download_bytes
+    remedies = {
+        snapshot.data_disk: "set `data_dir` to a larger disk",
+        snapshot.image_disk: "move Docker's data-root",
+    }
+    for disk, remedy in remedies.items():
+        if needed[disk.device] and needed[disk.device] + HEADROOM > disk.free:
+            raise Failure(
+                f"The disk under {disk.path} has {format_bytes(disk.free)} free. The downloads "
+                f"need {format_bytes(needed[disk.device])}, plus {format_bytes(HEADROOM)} spare.",
+                f"free some space, or {remedy}, and run again.",
+            )

@@ -1,0 +1,13 @@
+# Generations by PCI device id: the last entry whose `from_device` is reached applies.
+generations:
+  - {from_device: 0x0000, name: Kepler or older, modules: [proprietary], last_branch: 470}
+  - {from_device: 0x1340, name: Maxwell to Volta, modules: [proprietary], last_branch: 580}
+  - {from_device: 0x1e02, name: Turing to Hopper, modules: [open, proprietary]}
+  - {from_device: 0x2900, name: Blackwell, modules: [open], first_branch: 570}
+  - {from_device: 0x3000, name: Blackwell Ultra or newer, modules: [open], first_branch: 580}
+
+# The oldest driver branch that runs each major version of CUDA.
+cuda_floors:
+  11: 450
+  12: 525
+  13: 580

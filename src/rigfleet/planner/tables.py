@@ -1,0 +1,12 @@
+"""The tables of facts that ship beside the planner."""
+
+from functools import cache
+from importlib.resources import files
+from typing import Any
+
+import yaml
+
+
+@cache
+def table(name: str) -> Any:
+    return yaml.safe_load((files(__package__) / f"{name}.yaml").read_text())

@@ -1,0 +1,1 @@
+"""Talking to a host: the SSH connection, the helper and the probe."""

@@ -1,0 +1,65 @@
+"""The helper as it travels: `onhost` and pynvml in one zip file, named by their content."""
+
+import base64
+import hashlib
+import importlib.util
+import io
+import zipfile
+from functools import cache
+from pathlib import Path
+
+from rigfleet import onhost
+from rigfleet.onhost import layout
+
+ENTRY = b"from onhost.main import main\n\nmain()\n"
+
+# Both read the zip file from the first line of stdin.
+RUN_FROM_MEMORY = """
+import base64, os, runpy, sys
+with open(os.memfd_create("rigfleet"), "w+b") as bundle:
+    bundle.write(base64.b64decode(sys.stdin.readline()))
+    bundle.flush()
+    runpy.run_path("/proc/self/fd/%d" % bundle.fileno(), run_name="__main__")
+"""
+INSTALL = """
+import base64, compileall, io, os, shutil, sys, zipfile
+os.umask(0o022)
+folder = sys.argv[1]
+shutil.rmtree(folder + ".new", ignore_errors=True)
+zipfile.ZipFile(io.BytesIO(base64.b64decode(sys.stdin.readline()))).extractall(folder + ".new")
+compileall.compile_dir(folder + ".new", quiet=2)
+for parent, _, names in os.walk(folder + ".new"):
+    for name in names:
+        with open(os.path.join(parent, name), "rb") as file:
+            os.fsync(file.fileno())
+shutil.rmtree(folder, ignore_errors=True)
+os.rename(folder + ".new", folder)
+"""
+
+
+@cache
+def folder() -> Path:
+    digest = hashlib.sha256(repr(_files()).encode()).hexdigest()
+    return layout.HELPERS / digest[:12]
+
+
+@cache
+def encoded() -> str:
+    buffer = io.BytesIO()
+    with zipfile.ZipFile(buffer, "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, content in _files().items():
+            archive.writestr(name, content)
+    return base64.b64encode(buffer.getvalue()).decode()
+
+
+@cache
+def _files() -> dict[str, bytes]:
+    pynvml = importlib.util.find_spec("pynvml")
+    assert pynvml
+    assert pynvml.origin
+    modules = sorted(Path(onhost.__file__).parent.glob("*.py"))
+    return {
+        "__main__.py": ENTRY,
+        "pynvml.py": Path(pynvml.origin).read_bytes(),
+        **{f"onhost/{module.name}": module.read_bytes() for module in modules},
+    }

@@ -1,0 +1,160 @@
+"""pyinfra's SSH connector, with ssh_config's strictness, jump hosts and errors that lead on."""
+
+import logging
+import socket
+import threading
+from collections.abc import Iterator
+from functools import cache
+from typing import Any
+
+import paramiko
+from pyinfra import logger
+from pyinfra.api.exceptions import ConnectError, PyinfraError
+from pyinfra.connectors.ssh import SSHConnector
+from pyinfra.connectors.sshuserclient import SSHClient
+from pyinfra.connectors.sshuserclient.client import get_ssh_config
+
+from rigfleet.domain.failure import Failure
+
+KEEPALIVE_S = 15
+CONNECT_TIMEOUT_S = 10
+
+
+class RigConnector(SSHConnector):
+    """Connects to a host of a rigfleet manifest. `inventory/rigs.py` selects it."""
+
+    failure: Failure | None = None
+
+    @staticmethod
+    def make_names_data(name: str) -> Iterator[tuple[str, dict[str, Any], list[str]]]:
+        yield name, {}, []
+
+    def connect(self) -> None:
+        try:
+            self._refuse_placeholder()
+            self.data["ssh_strict_host_key_checking"] = _strictness(self._ssh_config())
+            super().connect()
+        except Failure as failure:
+            self.failure = failure
+        except PyinfraError as error:
+            self.failure = self._explain(error.__context__ or error)
+        else:
+            self.failure = None
+            return
+        raise ConnectError(str(self.failure))
+
+    def make_paramiko_kwargs(self) -> dict[str, Any]:
+        kwargs = super().make_paramiko_kwargs() | {"transport_factory": _transport}
+        if jump := self.host.data.get("rigfleet_jump"):
+            kwargs["sock"] = self._through(jump)
+        return kwargs
+
+    def _through(self, jump: str) -> paramiko.Channel:
+        config_file = self.data["ssh_config_file"]
+        try:
+            with _JUMP_LOCK:
+                transport = _jump_host(jump, config_file).get_transport()
+                if not (transport and transport.is_active()):
+                    _jump_host.cache_clear()
+                    transport = _jump_host(jump, config_file).get_transport()
+        except (OSError, EOFError, paramiko.SSHException) as error:
+            problem = f"Cannot log in to the jump host {jump}: {error}."
+            raise Failure(problem, f"check that `ssh {jump}` works, and run again.") from None
+        assert transport
+        return transport.open_channel(
+            "direct-tcpip", self._destination(), ("127.0.0.1", 0), timeout=CONNECT_TIMEOUT_S
+        )
+
+    def _ssh_config(self) -> dict[str, Any]:
+        return _lookup(self.data["ssh_hostname"], self.data["ssh_config_file"])
+
+    def _destination(self) -> tuple[str, int]:
+        config = self._ssh_config()
+        port = self.data["ssh_port"] or config.get("port", 22)
+        return config.get("hostname", self.data["ssh_hostname"]), int(port)
+
+    def _refuse_placeholder(self) -> None:
+        warning = self.host.data.get("rigfleet_placeholder")
+        if warning and self._destination()[0].endswith(".example"):
+            raise Failure(warning, "put your rig's name or address there, and run again.")
+
+    def _explain(self, error: BaseException) -> Failure:
+        address, port = self._destination()
+        config_file = self.data["ssh_config_file"]
+        ssh = f"ssh {f'-F {config_file} ' if config_file else ''}{self.data['ssh_hostname']}"
+        if isinstance(error, paramiko.BadHostKeyException):
+            known = self._ssh_config().get("userknownhostsfile", "~/.ssh/known_hosts").split()[0]
+            entry = address if port == 22 else f"'[{address}]:{port}'"
+            return Failure(
+                f"The host key of {address} is not the one in {known}. "
+                f"It is now {error.key.fingerprint}.",
+                f"if the host was reinstalled, run `ssh-keygen -f {known} -R {entry}`. "
+                "If not, someone may be in between.",
+            )
+        if "StrictPolicy" in str(error):
+            problem = f"The host key of {address} is unknown, and ssh_config says to check it."
+            return Failure(problem, "check the key, add it to known_hosts and run again.")
+        if isinstance(error, paramiko.AuthenticationException | PyinfraError) or "auth" in str(
+            error
+        ):
+            problem = f"Cannot log in to {address}: {str(error).rstrip('.')}."
+            return Failure(problem, f"check `ssh.user` and `ssh.key`, or try `{ssh}`.")
+        reason = getattr(error, "strerror", None) or str(error) or "the connection was closed"
+        return Failure(
+            f"Cannot reach {address} on port {port}: {reason}.",
+            f"check that the host is up and its `address` is right; `{ssh}` should work.",
+        )
+
+
+_JUMP_LOCK = threading.Lock()
+
+
+@cache
+def _jump_host(jump: str, config_file: str | None) -> SSHClient:
+    """One connection carries every host behind it, so that sshd's MaxStartups drops none."""
+    hostname, options = SSHClient.derive_shorthand(
+        get_ssh_config(config_file) or paramiko.SSHConfig(), jump
+    )
+    client = SSHClient()
+    client.connect(
+        hostname,
+        _pyinfra_ssh_config_file=config_file,
+        _pyinfra_ssh_strict_host_key_checking=_strictness(_lookup(hostname, config_file)),
+        transport_factory=_transport,
+        **{"timeout": CONNECT_TIMEOUT_S, **options, "port": int(options["port"])},
+    )
+    return client
+
+
+def _lookup(name: str, config_file: str | None) -> dict[str, Any]:
+    config = get_ssh_config(config_file)
+    return dict(config.lookup(name)) if config else {}
+
+
+def _strictness(config: dict[str, Any]) -> str:
+    # pyinfra's default would override a `yes` in ssh_config.
+    words = {"yes": "yes", "true": "yes", "ask": "yes", "no": "no", "off": "no", "false": "no"}
+    return words.get(config.get("stricthostkeychecking", "").lower(), "accept-new")
+
+
+def _transport(sock: Any, **kwargs: Any) -> paramiko.Transport:
+    if isinstance(sock, socket.socket):  # A channel through a jump host is not one.
+        # Nagle's algorithm costs about 45 ms a command.
+        sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        # Gives up on a link whose keepalives go unanswered, in place of waiting a quarter hour.
+        if hasattr(socket, "TCP_USER_TIMEOUT"):
+            sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, 2 * KEEPALIVE_S * 1000)
+    transport = paramiko.Transport(sock, **kwargs)
+    transport.set_keepalive(KEEPALIVE_S)
+    return transport
+
+
+def silence_duplicates() -> None:
+    """Drop the libraries' own words on a failed connection, since `connect` explains it once."""
+    logging.getLogger("paramiko").addHandler(logging.NullHandler())
+    logger.addFilter(
+        lambda record: (
+            (record.funcName, record.levelno)
+            not in {("_connect", logging.WARNING), ("missing_host_key", logging.ERROR)}
+        )
+    )

@@ -1,0 +1,122 @@
+"""Calling the functions of `onhost` on a host."""
+
+import json
+import secrets
+import shlex
+import time
+from collections.abc import Callable
+from typing import Any
+
+from pydantic import TypeAdapter
+
+from rigfleet.domain.failure import Failure
+from rigfleet.domain.settings import FolderModel, Host
+from rigfleet.domain.snapshot import NoPython, Snapshot
+from rigfleet.onhost.main import REPLY
+from rigfleet.onhost.probe import parse_os_release
+from rigfleet.remote import bundle
+from rigfleet.remote.shell import LinkLost, Output, Shell
+
+CALL_TIMEOUT_S = 600
+RECONNECT_S = 120
+
+NOT_INSTALLED, NO_PYTHON = "rigfleet-not-installed", "rigfleet-no-python"
+# python3-minimal has neither json nor ctypes.
+PYTHON_TEST = "import ctypes, http.client, json, sys, zipfile; sys.exit(sys.version_info < (3, 9))"
+CALL = f"""\
+if [ -f {{folder}}/__main__.py ] && command -v python3 >/dev/null; then
+  exec python3 -IB {{folder}} {{action}}
+fi
+cat >/dev/null
+if python3 -I -c '{PYTHON_TEST}' 2>/dev/null; then echo {NOT_INSTALLED}
+else echo {NO_PYTHON}; cat /etc/os-release; fi"""
+
+_SNAPSHOT = TypeAdapter(Snapshot)
+
+
+class PythonMissing(Failure):
+    def __init__(self, os_release: str) -> None:
+        super().__init__("This host has no full Python 3.", "deploy to it first.")
+        self.seen = NoPython(**parse_os_release(os_release))
+
+
+class Helper:
+    def __init__(self, shell: Shell) -> None:
+        self._shell = shell
+
+    def probe(self, host: Host, salt: str) -> Snapshot | NoPython:
+        models = [service.model for service in host.services]
+        folders = [model.path for model in models if isinstance(model, FolderModel)]
+        try:
+            seen = self.call(
+                "probe.snapshot", data_dir=host.data_dir, model_folders=folders, salt=salt
+            )
+        except PythonMissing as missing:
+            return missing.seen
+        return _SNAPSHOT.validate_python(seen)
+
+    def install(self) -> None:
+        command = shlex.join(["python3", "-I", "-c", bundle.INSTALL, str(bundle.folder())])
+        output = self._shell.attempt(command, bundle.encoded())
+        if not output.ok:
+            problem = f"Cannot install rigfleet's helper in {bundle.folder().parent}."
+            raise Failure(problem, "make room there and run again.", output.tail.splitlines()[-1])
+
+    def call(self, function: str, /, **request: Any) -> Any:
+        """One SSH command. A host without this version of the helper is lent it, in a second."""
+        stdin = json.dumps(request)
+        command = CALL.format(folder=bundle.folder(), action=function)
+        output = self._shell.attempt(command, stdin, CALL_TIMEOUT_S)
+        if NO_PYTHON in output.stdout.splitlines():
+            raise PythonMissing(output.stdout)
+        if NOT_INSTALLED in output.stdout.splitlines():
+            command = shlex.join(["python3", "-IB", "-c", bundle.RUN_FROM_MEMORY, function])
+            output = self._shell.attempt(command, f"{bundle.encoded()}\n{stdin}", CALL_TIMEOUT_S)
+        return _result(_reply(function, output))
+
+    def job(
+        self, name: str, function: str, request: Any, say: Callable[[str], None], *, preempt: bool
+    ) -> Any:
+        """Run a function detached from SSH, and follow it across a lost link.
+
+        `preempt` stops an earlier job of this name. Without it, that job is a reason to refuse.
+        """
+        job = {"name": name, "id": secrets.token_hex(6)}
+        news = self._patiently(
+            say, "jobs.start", **job, action=function, request=request, preempt=preempt
+        )
+        seen = 0
+        while True:
+            for line in news["lines"]:
+                say(line)
+            if news["reply"]:
+                return _result(news["reply"])
+            seen += len(news["lines"])
+            news = self._patiently(say, "jobs.follow", **job, seen=seen)
+
+    def _patiently(self, say: Callable[[str], None], function: str, /, **request: Any) -> Any:
+        deadline = None
+        while True:
+            try:
+                return self.call(function, **request)
+            except LinkLost:
+                if deadline is None:
+                    say("lost the connection; the host carries on, and we reconnect")
+                    deadline = time.monotonic() + RECONNECT_S
+                if not self._shell.reconnect(deadline):
+                    raise
+
+
+def _reply(function: str, output: Output) -> Any:
+    for line in output.stdout.split("\n"):
+        if line.startswith(REPLY):
+            return json.loads(line.removeprefix(REPLY))
+    raise Failure(
+        f"rigfleet's helper gave no reply to {function}.", "mend what it reports.", output.tail
+    )
+
+
+def _result(reply: Any) -> Any:
+    if "failure" in reply:
+        raise Failure(**reply["failure"])
+    return reply["result"]

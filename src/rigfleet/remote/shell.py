@@ -1,0 +1,106 @@
+"""Commands as root on one host."""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import paramiko
+from pyinfra.api import Host, StringCommand
+from pyinfra.api.exceptions import ConnectError, PyinfraError
+from pyinfra.connectors.util import clear_askpass_cache
+
+from rigfleet.domain.failure import Failure, last_lines
+
+SUDO_TROUBLE = {
+    "incorrect password": ("sudo refused the password.", "correct `sudo.password`."),
+    "is not in the sudoers": ("This user may not use sudo.", "add it to the group `sudo`."),
+    "may not run sudo": ("This user may not use sudo.", "add it to the group `sudo`."),
+    "sudo: not found": ("This host has no sudo.", "install it, as root, and run again."),
+    "sudo: command not found": ("This host has no sudo.", "install it, as root, and run again."),
+}
+
+
+class LinkLost(Failure):
+    def __init__(self, detail: object) -> None:
+        super().__init__(
+            f"The SSH connection was lost ({detail or 'closed'}).",
+            "run again; it carries on from what the host has.",
+        )
+
+
+@dataclass(frozen=True)
+class Output:
+    ok: bool
+    stdout: str
+    stderr: str
+
+    @property
+    def tail(self) -> str:
+        return last_lines(f"{self.stdout}\n{self.stderr}")
+
+
+class Shell:
+    def __init__(self, host: Host, password: Callable[[], str | None]) -> None:
+        self._host = host
+        self._password = password
+
+    @property
+    def sudo(self) -> dict[str, Any]:
+        """pyinfra's global arguments for becoming root."""
+        password = self._password() or self._host.state.config.SUDO_PASSWORD
+        return {"_sudo": True, **({"_sudo_password": password} if password else {})}
+
+    def attempt(self, command: str | StringCommand, stdin: str = "", timeout: int = 3600) -> Output:
+        """Anything secret must go in `stdin`: a command shows in `ps` and in sudo's log."""
+        state = self._host.state
+        try:
+            ok, output = self._host.run_shell_command(
+                command if isinstance(command, StringCommand) else StringCommand(command),
+                print_input=state.print_input,
+                _stdin=[stdin] if stdin else None,
+                _timeout=timeout,
+                **self.sudo,
+            )
+        except TimeoutError:
+            raise LinkLost(f"no answer in {timeout} s") from None
+        except (OSError, EOFError, paramiko.SSHException, PyinfraError) as error:
+            # pyinfra asks for a password by itself, and with no terminal that ends in EOFError.
+            if isinstance(error, EOFError) and self._is_linked():
+                raise Failure(
+                    "sudo wants a password.",
+                    "set `sudo: {password: prompt}` or `sudo: {password: {env: NAME}}`.",
+                ) from None
+            raise LinkLost(error) from None
+        if not ok:
+            if not self._is_linked():
+                raise LinkLost("closed by the host")
+            for sign, words in SUDO_TROUBLE.items():
+                if sign in output.stderr:
+                    raise Failure(*words)
+        return Output(ok, output.stdout, output.stderr)
+
+    def run(self, command: str, problem: str, next_step: str = "mend that and run again.") -> str:
+        output = self.attempt(command)
+        if not output.ok:
+            raise Failure(problem, next_step, output.tail)
+        return output.stdout
+
+    def reconnect(self, until: float) -> bool:
+        """Keep trying until that time on the monotonic clock."""
+        while time.monotonic() < until:
+            if client := getattr(self._host.connector, "client", None):
+                client.close()
+            clear_askpass_cache(self._host)  # A boot empties /tmp, where sudo's helper was.
+            time.sleep(1)
+            try:
+                self._host.connector.connect()
+            except ConnectError:
+                continue
+            return True
+        return False
+
+    def _is_linked(self) -> bool:
+        client = getattr(self._host.connector, "client", None)
+        transport = client and client.get_transport()
+        return bool(transport and transport.is_active())

@@ -1,0 +1,95 @@
+"""A model's commit, files and configuration, from the Hugging Face hub."""
+
+import re
+from fnmatch import fnmatchcase
+
+from huggingface_hub import HfApi, errors, get_session, hf_hub_url
+from huggingface_hub.hf_api import RepoFile
+from huggingface_hub.utils import build_hf_headers, hf_raise_for_status
+
+from rigfleet.domain.failure import Failure
+from rigfleet.domain.pins import ModelFacts, ModelFile, ModelPin
+from rigfleet.domain.settings import HubModel
+from rigfleet.engines.interface import Engine
+
+TIMEOUT_S = 30
+# Names and hashes become paths on the host, where the download runs as root.
+SAFE_NAME = re.compile(r"(?!/)(?!(.*/)?\.\.?(/|$))[^\x00-\x1f]+")
+SAFE_HASH = re.compile(r"sha256-[0-9a-f]{64}|git-[0-9a-f]{40}")
+
+
+def resolve_model(model: HubModel, engine: Engine, hub: str, token: str | None) -> ModelPin:
+    try:
+        return _resolve(model, engine, hub, token)
+    except Failure:
+        raise
+    except errors.HfHubHTTPError as error:
+        raise _refused(model, hub, error) from None
+    except Exception as error:  # The hub's client has changed its HTTP library, and so its errors.
+        raise Failure(
+            f"Cannot read {model.repo} from {hub}: {error or type(error).__name__}.",
+            "check this machine's network and `mirrors.hub`, and run again.",
+        ) from None
+
+
+def _resolve(model: HubModel, engine: Engine, hub: str, token: str | None) -> ModelPin:
+    # False, or the client would add a saved token that the host will not have.
+    api = HfApi(endpoint=hub, token=token or False)
+    commit = api.model_info(model.repo, revision=model.revision, timeout=TIMEOUT_S).sha
+    if not (commit and re.fullmatch(r"[0-9a-f]{40}", commit)):
+        raise ValueError("it names no commit")
+    tree = api.list_repo_tree(model.repo, recursive=True, revision=commit)
+    listed = {entry.path: entry for entry in tree if isinstance(entry, RepoFile)}
+    names = _choose(model, engine, list(listed))
+    # A gated repository lists its files to anyone, so this is also the test of the token.
+    response = get_session().get(
+        hf_hub_url(model.repo, "config.json", revision=commit, endpoint=hub),
+        headers=build_hf_headers(token=token or False),
+        follow_redirects=True,
+        timeout=TIMEOUT_S,
+    )
+    hf_raise_for_status(response)
+    files = tuple(_file(listed[name]) for name in names)
+    return ModelPin(model.repo, commit, files, ModelFacts(dict(response.json())))
+
+
+def _choose(model: HubModel, engine: Engine, listed: list[str]) -> list[str]:
+    for pattern in model.files:
+        if not any(fnmatchcase(name, pattern) for name in listed):
+            raise Failure(f"No file of {model.repo} matches `{pattern}`.", "correct `model.files`.")
+    names = engine.files(listed, model.files)
+    if "config.json" not in names:
+        raise Failure(
+            f"{model.repo} has no config.json with safetensors or PyTorch weights beside it.",
+            "choose a repository in the Transformers format.",
+        )
+    return names
+
+
+def _file(entry: RepoFile) -> ModelFile:
+    digest = f"sha256-{entry.lfs.sha256}" if entry.lfs else f"git-{entry.blob_id}"
+    if not (SAFE_NAME.fullmatch(entry.path) and SAFE_HASH.fullmatch(digest)):
+        raise ValueError(f"it lists {entry.path!r} with an unsafe name or no hash")
+    return ModelFile(entry.path, entry.size, digest)
+
+
+def _refused(model: HubModel, hub: str, error: errors.HfHubHTTPError) -> Failure:
+    status, repo = error.response.status_code, model.repo
+    if isinstance(error, errors.RevisionNotFoundError):
+        return Failure(f"{repo} has no revision `{model.revision}`.", "correct `model.revision`.")
+    if model.token and status in (401, 403):
+        return Failure(
+            f"The hub refused the token {model.token} for {repo} (HTTP {status}).",
+            f"use a valid read token whose account has been granted access at {hub}/{repo}.",
+        )
+    if isinstance(error, errors.GatedRepoError):
+        return Failure(
+            f"{repo} is gated, and the manifest gives no token.",
+            f"accept its terms at {hub}/{repo}, and set `model.token: {{env: HF_TOKEN}}`.",
+        )
+    if status in (401, 403, 404):
+        return Failure(
+            f"The hub has no model {repo}, or keeps it private (HTTP {status}).",
+            "check the name in `model`. A private model needs `model.token`.",
+        )
+    return Failure(f"The hub answered HTTP {status} for {repo}.", "try again later.")

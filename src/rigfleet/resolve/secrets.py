@@ -1,0 +1,46 @@
+"""Reading secrets from where the manifest says they are."""
+
+import os
+import subprocess
+from pathlib import Path
+
+from rigfleet.domain.failure import Failure
+from rigfleet.domain.settings import Secret
+from rigfleet.manifest.rules import local_file
+
+
+def read_secret(secret: Secret, folder: Path) -> str:
+    value = _raw(secret, folder).removeprefix("\ufeff").rstrip("\r\n")
+    if not value:
+        raise Failure(f"The secret {secret} is empty.", "give it a value and run again.")
+    if not value.isprintable():
+        raise Failure(
+            f"The secret {secret} has several lines or a control character.",
+            "make it one line of UTF-8 text.",
+        )
+    return value
+
+
+def _raw(secret: Secret, folder: Path) -> str:
+    if secret.source == "env":
+        if secret.name not in os.environ:
+            raise Failure(
+                f"The variable {secret.name} is not set, and the manifest takes a secret from it.",
+                f"export {secret.name} and run again.",
+            )
+        return os.environ[secret.name]
+    if secret.source == "file":
+        file = local_file(folder, secret.name)
+        try:
+            return file.read_bytes().decode(errors="surrogateescape")
+        except OSError as error:
+            problem = f"Cannot read the secret in {file}: {error.strerror}."
+            raise Failure(
+                problem, "create the file; its path is relative to the manifest."
+            ) from None
+    # stderr stays with the terminal, where a password manager may ask its questions.
+    done = subprocess.run(secret.name, shell=True, cwd=folder, stdout=subprocess.PIPE)
+    if done.returncode:
+        problem = f"The secret {secret} exited with status {done.returncode}."
+        raise Failure(problem, "run that command yourself to see why.")
+    return done.stdout.decode(errors="surrogateescape")

@@ -1,0 +1,40 @@
+"""A manifest's hosts as pyinfra takes them."""
+
+from typing import Any
+
+from rigfleet.domain.settings import Host
+from rigfleet.manifest.validation import Verdict
+from rigfleet.remote.connector import silence_duplicates
+from rigfleet.rollout.run import Reporter, Run
+
+Entry = tuple[str, dict[str, Any]]
+CONNECTOR = "@rigfleet/"
+
+
+def pyinfra_groups(verdict: Verdict, reporter: Reporter) -> dict[str, list[Entry]]:
+    """`all`, and the manifest's own groups. Every host carries the run that they share."""
+    silence_duplicates()
+    run = Run(verdict.fleet(), reporter)
+    groups: dict[str, list[Entry]] = {"all": []}
+    for host in run.fleet.hosts.values():
+        data = _connection(host) | {"rigfleet_run": run}
+        for warning in verdict.warnings:
+            if warning.path[:2] == ("hosts", host.name):
+                data["rigfleet_placeholder"] = warning.render(str(verdict.file))
+        groups["all"].append((CONNECTOR + host.name, data))
+        for group in host.groups:
+            groups.setdefault(group, []).append((CONNECTOR + host.name, {}))
+    return groups
+
+
+def _connection(host: Host) -> dict[str, Any]:
+    ssh = host.ssh
+    data = {
+        "ssh_hostname": host.address,
+        "ssh_user": ssh.user,
+        "ssh_port": ssh.port,
+        "ssh_key": ssh.key and str(ssh.key),
+        "ssh_config_file": ssh.config and str(ssh.config),
+        "rigfleet_jump": ssh.jump,
+    }
+    return {key: value for key, value in data.items() if value}
