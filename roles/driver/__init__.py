@@ -18,11 +18,12 @@ AFTER_WRITING = {
     "nouveau_blacklist": "if command -v update-initramfs; then update-initramfs -u; fi",
     "persistence_mode": "systemctl daemon-reload",
 }
+LOAD_MODULES = "modprobe -a nvidia nvidia-uvm"
 # A module that is in use stays, and then the new one does not come up.
-SWAP_MODULES = """\
+SWAP_MODULES = f"""\
 systemctl stop nvidia-persistenced
 for module in nouveau nvidia_drm nvidia_modeset nvidia_uvm nvidia; do modprobe -r $module; done
-modprobe -a nvidia nvidia-uvm"""
+{LOAD_MODULES}"""
 
 
 def install_driver(target: Target, step: InstallDriver) -> None:
@@ -77,6 +78,7 @@ def load_driver(target: Target, step: LoadDriver) -> None:
             f"reboot the host and run again{hint}.",
         )
     reboot(target)
+    target.shell.attempt(LOAD_MODULES)
     if not _runs_the_installed_driver(target):
         raise Failure(
             "The driver does not work, even after a reboot: "

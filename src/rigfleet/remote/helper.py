@@ -21,7 +21,7 @@ CALL_TIMEOUT_S = 600
 RECONNECT_S = 120
 
 NOT_INSTALLED, NO_PYTHON = "rigfleet-not-installed", "rigfleet-no-python"
-# python3-minimal has neither json nor ctypes.
+# python3-minimal lacks some of these.
 PYTHON_TEST = "import ctypes, http.client, json, sys, zipfile; sys.exit(sys.version_info < (3, 9))"
 CALL = f"""\
 if [ -f {{folder}}/__main__.py ] && command -v python3 >/dev/null; then

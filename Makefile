@@ -1,0 +1,32 @@
+PYTHON ?= python3
+BIN := .venv/bin
+# The lab's tests need root. They keep pip's settings, and leave no root-owned files here.
+AS_ROOT := $(if $(filter 0,$(shell id -u)),,sudo --preserve-env env -u XDG_CACHE_HOME HOME=/root)
+
+.PHONY: demo check test
+
+demo: .venv/installed
+	$(BIN)/rigfleet demo
+
+check: .venv/installed
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports --no-logo
+	$(BIN)/pytest -m "not lab and not network"
+
+test: check
+	@echo "The other tests run as root. If they are missing, apt installs the lab's packages, gcc"
+	@echo "and vagrant (docs/lab.md). vLLM's source and CPU PyTorch are downloaded to a cache."
+	$(AS_ROOT) $(BIN)/python -B -m pytest -p no:cacheprovider --durations=10 -m "lab or network"
+
+.venv/installed: pyproject.toml constraints.txt
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' || \
+		{ echo "rigfleet needs Python 3.11 or later: make PYTHON=python3.12 ..."; exit 1; }
+	@$(PYTHON) -c 'import ensurepip' 2>/dev/null || \
+		{ echo "Installing python3-venv with apt."; \
+		  $(AS_ROOT) sh -c 'apt-get update && apt-get install -y python3-venv'; }
+	@echo "Installing rigfleet and its development tools into .venv."
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	@touch $@

@@ -1,0 +1,58 @@
+"""Writes docs/keys.md from the schema: `python docs/render_keys.py`. A test checks that it ran."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from rigfleet.manifest.schema import schema
+
+PAGE = Path(__file__).with_name("keys.md")
+INTRODUCTION = """\
+# Manifest keys
+
+Generated from [the schema](../schemas/rigs.schema.json) by `docs/render_keys.py`.
+[The manifest](manifest.md) explains layers, secrets and values.
+"""
+SECTIONS = {
+    "Top level": "#",
+    "Hosts\n\nAll but `address` and `groups` can also be set in `defaults` and in a group.": (
+        "#/$defs/host"
+    ),
+    "Services\n\nAll but `hosts` and `overrides` can also be set in an override.": "#/$defs/service",
+}
+
+
+def render() -> str:
+    page = INTRODUCTION
+    for heading, pointer in SECTIONS.items():
+        page += f"\n## {heading}\n\n| Key | Default | Meaning |\n|---|---|---|\n"
+        page += "".join(_rows(_follow({"$ref": pointer}), ""))
+    return page
+
+
+def _rows(rule: dict[str, Any], prefix: str) -> Iterator[str]:
+    for key, entry in rule.get("properties", {}).items():
+        entry = _follow(entry)
+        default = f"`{str(entry['default']).lower()}`" if "default" in entry else ""
+        items = entry.get("items", {})
+        choices = [f"`{each}`" for each in items.get("enum", [])]
+        meaning = entry["description"] + (f" Choices: {', '.join(choices)}." if choices else "")
+        yield f"| `{prefix}{key}` | {default} | {meaning} |\n"
+        if key != "defaults" and "env" not in entry.get("properties", {}):  # Not a secret.
+            yield from _rows(entry, f"{prefix}{key}.")
+        yield from _rows(items, f"{prefix}{key}[].")
+        if isinstance(values := entry.get("additionalProperties"), dict) and key == "registries":
+            yield from _rows(values, f"{prefix}{key}.HOST.")
+
+
+def _follow(rule: dict[str, Any]) -> dict[str, Any]:
+    if "$ref" not in rule:
+        return rule
+    target = schema()
+    for step in rule["$ref"].split("/")[1:]:
+        target = target[step]
+    return _follow(target) | {key: value for key, value in rule.items() if key != "$ref"}
+
+
+if __name__ == "__main__":
+    PAGE.write_text(render())

@@ -1,0 +1,118 @@
+"""Real vLLM on the CPU, through `rigfleet demo`, and what the lab leaves behind."""
+
+import os
+import re
+import signal
+import subprocess
+from pathlib import Path
+
+import pytest
+from tests.support.fleet import RIGFLEET, FleetFolder, read_until
+from tests.support.ssh import Box, eventually
+
+from rigfleet.lab import machine
+from rigfleet.lab.lab import Lab
+
+pytestmark = [pytest.mark.lab, pytest.mark.network]
+
+QUESTION = {
+    "model": "chat",
+    "messages": [{"role": "user", "content": "What is the capital of France?"}],
+    "temperature": 0,
+    "max_tokens": 12,
+}
+
+
+def traces():
+    """Everything of a lab's that could outlive it."""
+    machine.install(machine.NEEDS)
+    processes = machine.run("ps", "-eo", "pid,args").splitlines()
+    return {
+        "mounts": Path("/proc/mounts").read_text(),
+        "links": re.findall(r"^\d+: ([^:@]+)", machine.run("ip", "link"), re.M),
+        "rules": machine.run("nft", "--stateless", "list", "ruleset"),
+        "forwarding": Path("/proc/sys/net/ipv4/ip_forward").read_text(),
+        "processes": [p for p in processes if re.search("rigfleet-(lab|demo)|vllm|VLLM", p)],
+        "cgroups": sorted(Path("/sys/fs/cgroup").glob("**/rflab*")),
+        "state": sorted(Path("/var/lib/rigfleet-lab").glob("*")),
+    }
+
+
+def demo_folder(output):
+    return Path(re.search(r"fleet folder in (\S+)", output)[1])
+
+
+@pytest.fixture(scope="module")
+def elsewhere(tmp_path_factory):
+    """A user's own fleet folder, whose manifest the demo must not read."""
+    fleet = FleetFolder(tmp_path_factory.mktemp("own"))
+    fleet.manifest.write_text("not a manifest")
+    fleet.env["RIGFLEET_MANIFEST"] = str(fleet.manifest)
+    return fleet
+
+
+class TestRealVllm:
+    @pytest.fixture(scope="class")
+    @classmethod
+    def demo(cls, elsewhere):
+        before = traces()
+        result = elsewhere.rigfleet("demo", "--keep")
+        folder = demo_folder(result.stdout)
+        try:
+            boxes = [Box(name, folder / "ssh_config") for name in ("lab1", "lab2")]
+            yield result.succeeded(), FleetFolder(folder), boxes
+        finally:
+            elsewhere.rigfleet("lab", "down", str(folder)).succeeded()
+            subprocess.run(["rm", "-rf", folder], check=True)
+        assert traces() == before
+
+    def test_each_host_answers_correctly_on_three_ranks(self, demo):
+        result, _, boxes = demo
+        for box in boxes:
+            assert f"{box.name}: The capital of France is Paris." in result.stdout
+            assert len(box.run("pgrep -f '^VLLM::Worker'").split()) == 3
+
+    def test_a_second_run_is_one_ssh_command_a_host_and_no_restart(self, demo):
+        _, fleet, boxes = demo
+        sessions = "journalctl --sync; journalctl -o cat | grep -c '^Starting session'"
+        for box in boxes:
+            box.run(
+                "echo LogLevel VERBOSE > /etc/ssh/sshd_config.d/count.conf; systemctl restart ssh"
+            )
+        before = [(box.invocation(), int(box.run(sessions))) for box in boxes]
+        totals = fleet.pyinfra("-y", "--json").succeeded().json["results"]["totals"]
+        assert (totals["success"], totals["error"]) == (0, 0)
+        for box, (invocation, count) in zip(boxes, before, strict=True):
+            assert int(box.run(sessions)) - count == 2  # The deploy's, and the one that counts.
+            assert box.invocation() == invocation
+
+    def test_it_answers_after_a_reboot_with_no_registry_or_hub(self, demo):
+        _, fleet, (box, _) = demo
+        Lab.find(fleet.path).registry.stop()
+        box.run("sed -i /^Gateway/d /etc/systemd/network/10-host0.network")
+        box.reboot()
+        answer = eventually(lambda: box.request("/v1/chat/completions", QUESTION), 300)
+        assert "Paris" in answer["choices"][0]["message"]["content"]
+
+
+@pytest.mark.parametrize("moment", ["lab: booting", "Starting operation: Prepare the host"])
+def test_ctrl_c_leaves_nothing_behind(elsewhere, moment):
+    before = traces()
+    with elsewhere.start([*RIGFLEET, "demo"]) as process:
+        output = read_until(process, moment)
+        assert traces() != before
+        os.killpg(process.pid, signal.SIGINT)
+        process.communicate(timeout=120)
+    assert process.returncode == 1
+    assert traces() == before
+    assert not demo_folder(output).exists()
+
+
+def test_the_vagrantfile_is_valid(tmp_path):
+    machine.install({"vagrant": "vagrant"})
+    (tmp_path / "Vagrantfile").write_text((Path(__file__).parents[2] / "Vagrantfile").read_text())
+    env = os.environ | {"VAGRANT_CHECKPOINT_DISABLE": "1", "VAGRANT_HOME": str(tmp_path / "home")}
+    output = subprocess.check_output(
+        ["vagrant", "validate", "--ignore-provider"], cwd=tmp_path, env=env
+    )
+    assert b"validated successfully" in output

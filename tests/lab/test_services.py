@@ -1,0 +1,245 @@
+"""What reaches the engine, and what becomes of a bad release. One host, a stand-in engine."""
+
+import hashlib
+import json
+import threading
+from pathlib import Path
+
+import pytest
+from tests.standins import engine
+from tests.support.fleet import RIGFLEET, read_until
+from tests.support.ssh import eventually
+
+pytestmark = pytest.mark.lab
+
+AWKWARD = [
+    'say "hi"',
+    "it's",
+    "100% %n %%",
+    "$HOME ${SECRETS} $$ $(id) `id`",
+    "back\\slash\\",
+    ";",
+    " padded ",
+    "",
+    "two\nlines\r\t",
+    "-1",
+    "# naïve ✓",
+]
+
+
+@pytest.fixture(scope="module")
+def box(boot):
+    return boot()
+
+
+def test_python_is_installed_first_where_only_the_minimal_one_is(box, fleet):
+    box.run("apt-mark manual python3-minimal; apt-get -y purge 'libpython3*-stdlib' curl")
+    box.run("command -v python3; ! python3 -c 'import ctypes'")
+    fleet.describe([box], chat={})
+    assert [change["subject"] for change in fleet.changes()] == ["python3", "everything else"]
+    fleet.deploy().succeeded()
+    assert box.engine()["model"] == ["config.json", "model.safetensors", "tokenizer.json"]
+
+
+def test_every_value_reaches_the_engine_as_the_same_text(box, fleet):
+    template = "{{ messages[0] }} 100% $5\n"
+    (fleet.path / "inventory/chat.jinja").write_text(template)
+    document = {"stop": ['"', "\\", "%s $x"], "top_p": 0.95, "thinking": False}
+    target = '/etc/a "quoted", 100% $odd name'
+    settings = {
+        "served_name": 'my "model" 100%',
+        "args": {f"arg{i}": text for i, text in enumerate(AWKWARD)} | {"config-json": document},
+        "env": {f"VAR{i}": text for i, text in enumerate(AWKWARD)},
+        "files": {target: "chat.jinja"},
+    }
+    fleet.describe([box], chat=settings)
+    fleet.deploy().succeeded()
+    inside = box.engine()
+    flags = dict(word.split("=", 1) for word in inside["arguments"][2:])
+    assert [flags[f"--arg{i}"] for i in range(len(AWKWARD))] == AWKWARD
+    assert [inside["env"][f"VAR{i}"] for i in range(len(AWKWARD))] == AWKWARD
+    assert json.loads(flags["--config-json"]) == document
+    assert flags["--served-model-name"] == settings["served_name"]
+    route = "/file/etc/a%20%22quoted%22,%20100%25%20$odd%20name"
+    assert box.request(route) == {"text": template, "read_only": True}
+    assert box.attempt("systemd-analyze verify rigfleet-chat.service").stderr == ""
+
+
+def test_the_unit_runs_by_digest_restarts_on_failure_and_stops_gracefully(box, fleet):
+    fleet.describe([box], chat={})
+    fleet.deploy().succeeded()
+    assert "standin@sha256:" in box.run("docker inspect -f '{{.Config.Image}}' rigfleet-chat")
+    assert box.run("systemctl is-enabled rigfleet-chat") == "enabled"
+    before = box.invocation()
+    box.run("docker exec rigfleet-chat touch /cache/compiled; docker kill rigfleet-chat")
+    eventually(lambda: box.invocation() != before and box.engine())
+    box.run("docker exec rigfleet-chat test -e /cache/compiled")
+    box.run("systemctl stop rigfleet-chat")
+    assert "stopping gracefully" in fleet.rigfleet("logs", "-n", "5").succeeded().stdout
+    assert box.run("systemctl show -P Result rigfleet-chat; docker ps -aq") == "success"
+
+
+def test_status_names_drift_and_a_deploy_repairs_it(box, fleet):
+    fleet.describe([box], chat={})
+    fleet.deploy().succeeded()
+    status = fleet.rigfleet("status", "--json", "--detailed-exitcode").succeeded().json
+    assert status["hosts"][box.name]["services"]["chat"]["healthy"]
+    box.run("echo '# edited' >> /etc/systemd/system/rigfleet-chat.service")
+    box.run("printf x | dd of=$(ls /var/lib/rigfleet/weights/*/tokenizer.json) conv=notrunc")
+    drifted = fleet.rigfleet("status", "--json", "--detailed-exitcode")
+    assert drifted.status == 2
+    assert drifted.json["hosts"][box.name]["drift"] == [
+        "chat: its unit was edited",
+        "chat: the weight file tokenizer.json is missing or altered",
+    ]
+    fleet.rigfleet("apply", "--yes").succeeded()
+    assert box.request("/file/model/tokenizer.json") == {"text": "{}", "read_only": True}
+    assert "healthy" in fleet.rigfleet("status", "--detailed-exitcode").succeeded().stdout
+
+
+def test_plan_dry_run_and_an_unconfirmed_apply_change_nothing(box, fleet):
+    fleet.describe([box], chat={"context": 4096})
+    state = "find /etc /var/lib/rigfleet /usr/local -printf '%p %T@\\n' | sha256sum"
+    before = box.run(state), box.invocation()
+    plan = fleet.rigfleet("plan", "--detailed-exitcode")
+    assert plan.status == 2
+    assert "(context: auto -> 4096)" in plan.stdout
+    assert "(context: auto -> 4096)" in fleet.pyinfra("--dry", "-y").succeeded().output
+    assert "pass --yes" in fleet.rigfleet("apply").failed().output
+    assert (box.run(state), box.invocation()) == before
+
+
+def test_a_bad_release_fails_with_its_log_and_the_old_one_comes_back(box, fleet):
+    fleet.describe([box], chat={"env": {"BEHAVIOUR": "crash"}})
+    output = fleet.deploy().failed().output
+    assert "ValueError: told to crash" in output
+    assert "chat is back on release" in output
+    assert "BEHAVIOUR" not in box.engine()["env"]
+
+
+def test_own_patches_are_guarded_by_the_stock_files_hash(box, fleet):
+    folder = fleet.path / "inventory"
+    (folder / "whole.py").write_text("REPLACED = True\n")
+    (folder / "edit.diff").write_text(
+        "--- a/greeting.py\n+++ b/greeting.py\n@@ -1,2 +1,2 @@\n"
+        " def greet():\n-    return 'stock'\n+    return 'patched'\n"
+    )
+    stock = hashlib.sha256(engine.GREETING).hexdigest()
+    patches = [
+        {"target": "greeting.py", "sha256": stock, "diff": "edit.diff"},
+        {"target": "__init__.py", "sha256": hashlib.sha256(b"").hexdigest(), "file": "whole.py"},
+    ]
+    fleet.describe([box], chat={"patches": patches})
+    fleet.deploy().succeeded()
+    assert "'patched'" in box.request(f"/file{engine.PACKAGE}/greeting.py")["text"]
+    assert box.request(f"/file{engine.PACKAGE}/__init__.py")["text"] == "REPLACED = True\n"
+
+    before, patches[0]["sha256"] = box.invocation(), "f" * 64
+    fleet.describe([box], chat={"patches": patches})
+    assert f"that file has sha256 {stock}" in fleet.deploy().failed().output
+    assert box.invocation() == before
+
+
+def test_a_folder_on_the_host_is_served_even_if_it_is_a_cache_of_links(box, fleet):
+    box.run(
+        """mkdir -p '/srv/my model' /srv/cache/blobs /srv/cache/snapshot
+        echo '{"n_head": 12}' | tee '/srv/my model/config.json' /srv/cache/blobs/abc
+        ln -s ../blobs/abc /srv/cache/snapshot/config.json"""
+    )
+    for path in ("/srv/my model", "/srv/cache/snapshot"):
+        fleet.describe([box], chat={"model": {"path": path}})
+        fleet.deploy().succeeded()
+        assert box.request("/file/model/config.json")["text"] == '{"n_head": 12}\n'
+        assert fleet.changes() == []
+
+
+def test_two_services_run_side_by_side_and_one_can_be_removed(box, fleet):
+    fleet.describe([box], chat={}, embed={"port": 8001, "env": {"BEHAVIOUR": "embed"}})
+    fleet.deploy().succeeded()
+    assert box.engine(8001)
+    before = box.invocation()
+    fleet.describe([box], chat={})
+    assert [(change["mark"], change["subject"]) for change in fleet.changes()] == [("-", "embed")]
+    fleet.deploy().succeeded()
+    assert box.run("find /etc /run/systemd/system.control -name '*embed*.[se]*'") == ""
+    assert (box.engine(8001), box.invocation()) == (None, before)
+
+
+def test_a_neighbour_reaches_a_service_only_if_the_manifest_opens_it(box, boot, fleet):
+    neighbour, address = boot(), box.lab_host.address
+    fleet.describe([box], chat={})
+    fleet.deploy().succeeded()
+    inner = box.run(
+        "docker inspect -f '{{.NetworkSettings.Networks.rigfleet.IPAddress}}' rigfleet-chat"
+    )
+    neighbour.run(f"ip route add {inner} via {address}")
+
+    def reaches(target):
+        return neighbour.attempt(f"curl -sf -m 2 http://{target}:8000/health").returncode == 0
+
+    assert (reaches(address), reaches(inner)) == (False, False)
+    box.run("nft delete table inet rigfleet")
+    assert reaches(inner), "without our table, this Docker lets a neighbour route to the container"
+    fleet.describe([box], chat={"listen": "0.0.0.0", "api_key": "none"})
+    fleet.deploy().succeeded()
+    assert (reaches(address), reaches(inner)) == (True, False)
+
+
+def test_logs_follow_new_lines(box, fleet):
+    fleet.describe([box], chat={})
+    with fleet.start([*RIGFLEET, "logs", "chat", "-n", "1", "--follow"]) as process:
+        try:
+            read_until(process, box.name)
+            box.run("systemctl restart rigfleet-chat")
+            assert "stopping gracefully" in read_until(process, "listening on 8000")
+        finally:
+            process.kill()
+
+
+def test_a_token_and_a_key_appear_nowhere(box, fleet, lab_hub):
+    token, key = "hf_PlantedToken123", "sk-PlantedKey456"
+    lab_hub.publish("acme/gated", token=token)
+    lab_hub.faults["model.safetensors"] = ["cut", "cut"]
+    (fleet.path / "inventory/key.txt").write_text(f"{key}\n")
+    fleet.env["TOKEN"] = token
+    settings = {
+        "model": {"repo": "acme/gated", "token": {"env": "TOKEN"}},
+        "api_key": {"file": "key.txt"},
+    }
+    # From this machine, every process of the controller and of the lab host is in view.
+    command_lines, done = set(), threading.Event()
+    watcher = threading.Thread(target=_watch_processes, args=(command_lines, done))
+    watcher.start()
+    try:
+        fleet.describe([box], chat=settings)
+        outputs = [fleet.deploy("-vvv", "--debug", "--diff").succeeded().output]
+        for command in (["plan"], ["status", "--json"], ["validate", "--json"], ["logs"]):
+            outputs.append(fleet.rigfleet(*command).succeeded().output)
+        journal = box.run("journalctl -a -o verbose")
+        fleet.describe([box], chat=settings | {"env": {"BEHAVIOUR": "crash-and-blab"}})
+        outputs.append(fleet.deploy().failed().output)
+    finally:
+        done.set()
+        watcher.join()
+
+    assert "told to crash, key ***" in outputs[-1]
+    assert any("acme/gated/resolve" in line for line in command_lines), "the watcher saw no curl"
+    units = box.run("systemctl cat rigfleet-chat; systemctl show rigfleet-chat")
+    for text in (*outputs, journal, units, *command_lines):
+        assert token not in text
+        assert key not in text
+    search = (
+        "grep -rlsE 'Planted[T]oken|Planted[K]ey' /etc /run/rigfleet /tmp /var/lib/rigfleet /home"
+    )
+    assert box.run(f"stat -c '%n %a %U' $({search})") == "/etc/rigfleet/secrets/chat.env 600 root"
+    assert box.request("/v1/completions", {}) is None
+    assert box.request("/v1/completions", {}, key=key)
+
+
+def _watch_processes(seen, done):
+    while not done.wait(0.002):
+        for file in Path("/proc").glob("[0-9]*/cmdline"):
+            try:
+                seen.add(file.read_text(errors="replace"))
+            except OSError:
+                continue

@@ -1,0 +1,74 @@
+#!/usr/bin/python3
+"""Stands in for `vllm serve`. It starts at once, and misbehaves as $BEHAVIOUR says."""
+
+import json
+import os
+import signal
+import sys
+import time
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+from urllib.parse import unquote
+
+BEHAVIOUR = os.environ.get("BEHAVIOUR", "")
+KEY = os.environ.get("VLLM_API_KEY")
+
+
+class Handler(BaseHTTPRequestHandler):
+    def do_GET(self):
+        if self.path.startswith("/file/"):
+            file = Path(unquote(self.path.removeprefix("/file")))
+            read_only = bool(os.statvfs(file).f_flag & os.ST_RDONLY)
+            self.reply(200, {"text": file.read_text(), "read_only": read_only})
+        elif self.path == "/inside":
+            inside = {
+                "arguments": sys.argv[1:],
+                "env": dict(os.environ),
+                "cards": sorted(path.name for path in Path("/dev").glob("nvidia[0-9]*")),
+                "model": sorted(path.name for path in Path("/model").iterdir() if path.exists()),
+                "shared_memory": os.statvfs("/dev/shm").f_blocks * os.statvfs("/dev/shm").f_frsize,
+            }
+            self.reply(200, inside)
+        else:
+            self.reply(200 if self.path == "/health" else 404, {})
+
+    def do_POST(self):
+        self.rfile.read(int(self.headers["Content-Length"]))
+        if KEY and self.headers["Authorization"] != f"Bearer {KEY}":
+            self.reply(401, {"error": "Unauthorized"})
+        elif BEHAVIOUR == "die-on-request":
+            print("RuntimeError: the engine died on its first request", flush=True)
+            os._exit(1)
+        elif BEHAVIOUR == "hang-on-request":
+            time.sleep(3600)
+        elif BEHAVIOUR.startswith("embed"):
+            vectors = [[1.0, 0.0], [1.0, 0.0] if BEHAVIOUR == "embed-alike" else [0.0, 1.0]]
+            found = self.path == "/v1/embeddings"
+            self.reply(200 if found else 404, {"data": [{"embedding": each} for each in vectors]})
+        else:
+            text = "!!!!!!" if BEHAVIOUR == "nonsense" else " 5, 6,"
+            self.reply(200, {"choices": [{"text": text}]})
+
+    def reply(self, status, document):
+        self.send_response(status)
+        self.end_headers()
+        self.wfile.write(json.dumps(document).encode())
+
+    def log_message(self, *arguments):
+        pass
+
+
+def stop(*arguments):
+    print("stand-in: stopping gracefully", flush=True)
+    os._exit(0)
+
+
+signal.signal(signal.SIGTERM, stop)
+print("GPU KV cache size: 483,200 tokens", flush=True)
+if BEHAVIOUR.startswith("crash"):
+    sys.exit(f"ValueError: told to crash{f', key {KEY}' if BEHAVIOUR == 'crash-and-blab' else ''}")
+time.sleep(float(os.environ.get("START_SECONDS", 0)))
+address = os.environ.get("STANDIN_ADDRESS", "0.0.0.0"), int(os.environ.get("STANDIN_PORT", 8000))
+server = ThreadingHTTPServer(address, Handler)
+print(f"listening on {server.server_port}", flush=True)
+server.serve_forever()

@@ -1,0 +1,59 @@
+"""Simulated NVIDIA cards for a lab host. The product sees only files, libraries and packages."""
+
+import json
+import subprocess
+import uuid
+from pathlib import Path
+
+HERE = Path(__file__).parent
+GIB = 2**30
+BOOT_UNIT = """\
+[Unit]
+DefaultDependencies=no
+After=local-fs.target
+Before=sysinit.target
+[Service]
+Type=oneshot
+RemainAfterExit=yes
+ExecStart=/usr/local/lib/simulated-gpus/boot
+"""
+
+
+def card(bus, name="NVIDIA GeForce RTX 3090", gib=24, **facts):
+    return {
+        "address": f"0000:{bus}:00.0",
+        "uuid": f"GPU-{uuid.uuid5(uuid.NAMESPACE_OID, bus)}",
+        "device": "0x2204",
+        "name": name,
+        "memory": gib * GIB,
+        "bar1": GIB // 4,
+        "display": False,
+        "p2p": False,
+        "nvlink": None,
+        **facts,
+    }
+
+
+def fit(files, cards, nouveau):
+    """`nouveau` is None, `idle` (it can be unloaded) or `console` (only a reboot frees the cards)."""
+    program = (HERE / "kernel.py").read_text()
+    for name, text in {
+        "etc/simulated-gpus.json": json.dumps({"cards": cards, "nouveau": nouveau}),
+        "etc/systemd/system/simulated-gpus.service": BOOT_UNIT,
+        "usr/local/lib/simulated-gpus/boot": program,
+        "usr/local/sbin/modprobe": program,
+        "usr/local/sbin/modinfo": program,
+        "usr/local/sbin/update-initramfs": program,
+    }.items():
+        (files / name).parent.mkdir(parents=True, exist_ok=True)
+        (files / name).write_text(text)
+        (files / name).chmod(0o644 if name.startswith("etc") else 0o755)
+    wants = files / "etc/systemd/system/sysinit.target.wants"
+    wants.mkdir(exist_ok=True)
+    (wants / "simulated-gpus.service").symlink_to("../simulated-gpus.service")
+
+
+def build_nvml(version, output):
+    compiler = ["cc", "-shared", "-fPIC", f'-DVERSION="{version}"']
+    subprocess.run([*compiler, "-o", output, HERE / "nvml.c"], check=True)
+    return output

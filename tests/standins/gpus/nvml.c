@@ -1,0 +1,55 @@
+/* Enough of libnvidia-ml.so.1 for the real pynvml. kernel.py writes the table that it reads. */
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { OK = 0, INVALID = 2, UNSUPPORTED = 3, NOT_LOADED = 9, MISMATCH = 18 };
+
+typedef struct {
+    char bus_id[32], uuid[64], name[64];
+    unsigned long long memory, bar1;
+    int display, p2p, nvlink_peer;
+} Card;
+typedef struct { char legacy[16]; unsigned numbers[5]; char bus_id[32]; } Pci;
+
+static Card cards[16];
+static unsigned count;
+
+int nvmlInitWithFlags(unsigned flags) {
+    const char *path = getenv("SIMULATED_NVML");
+    FILE *table = fopen(path ? path : "/run/simulated-gpus/nvml", "r");
+    char loaded[32] = "";
+    if (!table) return NOT_LOADED;
+    if (fscanf(table, "%31s", loaded) != 1) loaded[0] = 0;
+    for (count = 0; count < 16; count++) {
+        Card *c = &cards[count];
+        if (fscanf(table, "%31s %63s %llu %llu %d %d %d %63[^\n]", c->bus_id, c->uuid, &c->memory,
+                   &c->bar1, &c->display, &c->p2p, &c->nvlink_peer, c->name) != 8) break;
+    }
+    fclose(table);
+    return strcmp(loaded, VERSION) ? MISMATCH : OK;
+}
+int nvmlShutdown(void) { return OK; }
+int nvmlDeviceGetCount_v2(unsigned *out) { *out = count; return OK; }
+int nvmlDeviceGetHandleByIndex_v2(unsigned index, Card **out) { *out = &cards[index]; return OK; }
+int nvmlDeviceGetPciInfo_v3(Card *c, Pci *out) { strcpy(out->bus_id, c->bus_id); return OK; }
+int nvmlDeviceGetUUID(Card *c, char *out, unsigned size) { strcpy(out, c->uuid); return OK; }
+int nvmlDeviceGetName(Card *c, char *out, unsigned size) { strcpy(out, c->name); return OK; }
+int nvmlDeviceGetMemoryInfo(Card *c, unsigned long long *out) { *out = c->memory; return OK; }
+int nvmlDeviceGetBAR1MemoryInfo(Card *c, unsigned long long *out) { *out = c->bar1; return OK; }
+int nvmlDeviceGetDisplayActive(Card *c, int *out) { *out = c->display; return OK; }
+int nvmlDeviceGetTopologyCommonAncestor(Card *a, Card *b, int *out) { *out = 30; return OK; }
+
+int nvmlDeviceGetP2PStatus(Card *a, Card *b, int index, int *out) {
+    *out = a->p2p && b->p2p ? 0 : 1;
+    return OK;
+}
+int nvmlDeviceGetNvLinkState(Card *c, unsigned link, int *out) {
+    if (c->nvlink_peer < 0) return UNSUPPORTED;
+    *out = 1;
+    return link < 4 ? OK : INVALID;
+}
+int nvmlDeviceGetNvLinkRemoteDeviceType(Card *c, unsigned link, int *out) { *out = 0; return OK; }
+int nvmlDeviceGetNvLinkRemotePciInfo_v2(Card *c, unsigned link, Pci *out) {
+    return nvmlDeviceGetPciInfo_v3(&cards[c->nvlink_peer], out);
+}

@@ -1,0 +1,139 @@
+"""The part of the Hugging Face hub's HTTP API that a deploy uses, with faults on request."""
+
+import hashlib
+import json
+import random
+import re
+import threading
+from dataclasses import dataclass, field
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import parse_qs, unquote, urlsplit
+
+PAGE = 3
+LARGE = (".safetensors", ".bin")
+
+
+@dataclass
+class Repo:
+    commits: dict = field(default_factory=dict)
+    head: str = ""
+    token: str | None = None
+
+
+class Hub:
+    def __init__(self, address):
+        self.repos = {}
+        self.faults = {}
+        """By file name: what each next download of it does (`corrupt`, `cut`, `stall`, ...)."""
+        self.downloads = []
+        """Each as (file name, offset, whether it carried a token)."""
+        self.closing = threading.Event()
+        self._servers = [ThreadingHTTPServer((address, 0), _Handler) for _ in range(2)]
+        self.url, self.cdn = (f"http://{address}:{server.server_port}" for server in self._servers)
+
+    def __enter__(self):
+        for server in self._servers:
+            server.hub = self
+            threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
+        return self
+
+    def __exit__(self, *exception):
+        self.closing.set()
+        for server in self._servers:
+            server.shutdown()
+            server.server_close()
+
+    def publish(self, repo, config=None, files=None, token=None):
+        """Add a commit to `main`, and return its id."""
+        config = {"num_attention_heads": 24, "num_key_value_heads": 4, **(config or {})}
+        content = {
+            "README.md": b"Not needed for serving.",
+            "config.json": json.dumps(config).encode(),
+            "tokenizer.json": b"{}",
+            "model.safetensors": random.Random(repo).randbytes(3_000_000),
+            **(files or {}),
+        }
+        content = {name: data for name, data in content.items() if data is not None}
+        entry = self.repos.setdefault(repo, Repo())
+        entry.head = hashlib.sha1(repr(content).encode()).hexdigest()
+        entry.commits[entry.head], entry.token = content, token
+        return entry.head
+
+    def content(self, repo, name):
+        return self.repos[repo].commits[self.repos[repo].head][name]
+
+
+class _Handler(BaseHTTPRequestHandler):
+    def do_GET(self):
+        hub, url = self.server.hub, urlsplit(self.path)
+        route = re.fullmatch(
+            r"(?:/api/models)?/([^/]+/[^/]+)/(revision|tree|resolve|cdn)/([^/]+)/?(.*)", url.path
+        )
+        name, action, revision, file = map(unquote, route.groups())
+        repo = hub.repos.get(name)
+        if not repo:
+            return self._send(401, {"X-Error-Code": "RepoNotFound"})
+        commit = repo.head if revision == "main" else revision
+        if commit not in repo.commits:
+            return self._send(404, {"X-Error-Code": "RevisionNotFound"})
+        files = repo.commits[commit]
+        if action == "revision":
+            return self._send(200, {}, json.dumps({"id": name, "sha": commit}).encode())
+        if action == "tree":
+            return self._tree(files, url)
+        if action == "resolve":
+            if repo.token and self.headers["Authorization"] != f"Bearer {repo.token}":
+                status = 403 if self.headers["Authorization"] else 401
+                return self._send(status, {"X-Error-Code": "GatedRepo"})
+            if file.endswith(LARGE):
+                return self._send(
+                    302, {"Location": hub.cdn + url.path.replace("/resolve/", "/cdn/")}
+                )
+        return self._file(file, files[file])
+
+    def _tree(self, files, url):
+        start = int(parse_qs(url.query).get("cursor", [0])[0])
+        entries = []
+        for path, data in list(files.items())[start : start + PAGE]:
+            git_id = hashlib.sha1(b"blob %d\0%b" % (len(data), data)).hexdigest()
+            entries.append({"type": "file", "path": path, "size": len(data), "oid": git_id})
+            if path.endswith(LARGE):
+                sha256 = hashlib.sha256(data).hexdigest()
+                entries[-1]["lfs"] = {"oid": sha256, "size": len(data), "pointerSize": 134}
+        link = f'<{self.server.hub.url}{url.path}?cursor={start + PAGE}>; rel="next"'
+        more = {"Link": link} if start + PAGE < len(files) else {}
+        self._send(200, more, json.dumps(entries).encode())
+
+    def _file(self, name, data):
+        hub = self.server.hub
+        offset = int(re.search(r"\d+", self.headers["Range"] or "0")[0])
+        hub.downloads.append((name, offset, "Authorization" in self.headers))
+        fault = hub.faults[name].pop(0) if hub.faults.get(name) else None
+        if isinstance(fault, int):
+            return self._send(fault, {})
+        if fault == "corrupt":
+            data = data[:-1] + bytes([data[-1] ^ 1])
+        if fault == "oversize":
+            data *= 3
+        if fault == "no ranges":
+            offset = 0
+        headers = {"Content-Range": f"bytes {offset}-{len(data) - 1}/{len(data)}"} if offset else {}
+        body = data[offset:]
+        sent = body[: len(body) // 2] if fault in ("cut", "stall") else body
+        self._send(206 if offset else 200, headers, sent, len(body))
+        if fault == "stall":
+            hub.closing.wait(120)
+        return None
+
+    def _send(self, status, headers, body=b"", length=None):
+        self.send_response(status)
+        for name, value in {"Content-Length": length or len(body), **headers}.items():
+            self.send_header(name, str(value))
+        self.end_headers()
+        try:
+            self.wfile.write(body)
+        except ConnectionError:
+            self.close_connection = True
+
+    def log_message(self, *arguments):
+        pass

@@ -1,0 +1,67 @@
+"""Third-party files that tests need. They are fetched into a cache, never committed."""
+
+import hashlib
+import os
+import re
+import subprocess
+import sys
+import tarfile
+from pathlib import Path
+from urllib.parse import urljoin
+
+import httpx
+from tests.support.availability import unavailable
+
+from rigfleet.lab.cpu_image import install_torch
+
+CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "rigfleet-tests"
+SDIST = "vllm-0.22.0"
+SDIST_SHA256 = "6d41581a9e5288cd69278518a550c6d7ce510ae27a506556a3427d01284be7fe"
+MARLIN = "model_executor/kernels/linear/mixed_precision/marlin.py"
+
+
+def stock_vllm():
+    """The `vllm` package of release 0.22.0."""
+    folder = CACHE / SDIST
+    if not folder.exists():
+        CACHE.mkdir(parents=True, exist_ok=True)
+        archive = CACHE / f"{SDIST}.tar.gz"
+        archive.write_bytes(_download_sdist())
+        with tarfile.open(archive) as tar:
+            wanted = [m for m in tar if m.name.startswith(f"{SDIST}/vllm/") and m.isfile()]
+            tar.extractall(CACHE / "unpacking", wanted)
+        (CACHE / "unpacking" / SDIST).rename(folder)
+        archive.unlink()
+    return folder / "vllm"
+
+
+def cpu_torch():
+    """A folder to put on sys.path, so that `make check` need not install PyTorch."""
+    python = f"{sys.version_info.major}.{sys.version_info.minor}"
+    site = CACHE / f"torch-{python}"
+    if not site.exists():
+        partial = CACHE / "torch.partial"
+        subprocess.run(["rm", "-rf", partial], check=True)
+        install_torch(partial, python)
+        libraries = ["numpy==2.3.5", "sympy==1.14.0", "networkx==3.6.1", "regex==2026.12.23"]
+        pip = [sys.executable, "-m", "pip", "install", "--quiet", "--target", partial]
+        subprocess.run([*pip, *libraries], check=True)
+        partial.rename(site)
+    return site
+
+
+def _download_sdist():
+    # `pip download` would build it, and so install its CUDA PyTorch. pip's help names the index
+    # that this machine is set up to use.
+    pip_help = subprocess.check_output(
+        [sys.executable, "-m", "pip", "download", "--help"], env=os.environ | {"COLUMNS": "999"}
+    ).decode()
+    index = re.search(r"--index-url <url>.*?\(default:? (\S+?)/?\)", pip_help, re.S)[1]
+    try:
+        listing = httpx.get(f"{index}/vllm/", follow_redirects=True, timeout=60).raise_for_status()
+        link = re.search(rf'href="([^"#]*{re.escape(SDIST)}\.tar\.gz)', listing.text)[1]
+        sdist = httpx.get(urljoin(str(listing.url), link), follow_redirects=True, timeout=300)
+    except httpx.HTTPError as error:
+        unavailable(f"cannot download vLLM's source: {error}")
+    assert hashlib.sha256(sdist.content).hexdigest() == SDIST_SHA256
+    return sdist.content

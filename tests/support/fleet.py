@@ -1,0 +1,89 @@
+"""A fleet folder, driven by the real commands."""
+
+import json
+import os
+import subprocess
+import sys
+from dataclasses import dataclass
+
+import yaml
+
+from rigfleet.manifest.scaffold import write_fleet_folder
+
+PYINFRA = [sys.executable, "-m", "pyinfra", "inventory/rigs.py", "deploys/serve.py"]
+RIGFLEET = [sys.executable, "-m", "rigfleet"]
+
+
+@dataclass
+class Result:
+    status: int
+    stdout: str
+    stderr: str
+
+    @property
+    def output(self):
+        return self.stdout + self.stderr
+
+    @property
+    def json(self):
+        return json.loads(self.stdout)
+
+    def succeeded(self):
+        assert self.status == 0, self.output
+        return self
+
+    def failed(self):
+        assert self.status == 1, self.output
+        return self
+
+
+class FleetFolder:
+    def __init__(self, path):
+        self.path = path
+        self.env = {}
+        self.manifest = path / "inventory/rigs.yaml"
+        write_fleet_folder(path)
+
+    def write(self, **manifest):
+        self.manifest.write_text(yaml.safe_dump({"version": 1, **manifest}, sort_keys=False))
+
+    def rigfleet(self, *arguments):
+        return self._run([*RIGFLEET, *arguments])
+
+    def pyinfra(self, *arguments):
+        return self._run([*PYINFRA, *arguments])
+
+    def start(self, command):
+        """In the background, with stderr folded into stdout."""
+        return self._popen(command, stderr=subprocess.STDOUT)
+
+    def _run(self, command):
+        with self._popen(command, stderr=subprocess.PIPE) as process:
+            try:
+                stdout, stderr = process.communicate(timeout=900)
+            finally:
+                process.kill()
+        # A traceback quoted from a service's log is indented; one of ours would not be.
+        assert "Traceback" not in [line.strip()[:9] for line in stderr.splitlines()], stderr
+        return Result(process.returncode, stdout, stderr)
+
+    def _popen(self, command, stderr):
+        return subprocess.Popen(
+            command,
+            cwd=self.path,
+            env=os.environ | self.env,
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=stderr,
+            text=True,
+            start_new_session=True,  # No terminal to prompt at.
+        )
+
+
+def read_until(process, text):
+    seen = ""
+    for line in process.stdout:
+        seen += line
+        if text in line:
+            return seen
+    raise AssertionError(f"the command ended without printing {text!r}:\n{seen}")

@@ -1,0 +1,141 @@
+"""Manifests, pins and snapshots for the planner's tables. A test states only what it is about."""
+
+import itertools
+import tempfile
+from dataclasses import replace
+from pathlib import Path
+
+import yaml
+
+from rigfleet.domain import snapshot as seen
+from rigfleet.domain.pins import ImageBuild, ImagePin, ModelFacts, ModelFile, ModelPin, ServicePins
+from rigfleet.engines.builtin_patches import builtin_patches
+from rigfleet.manifest.validation import validate
+from rigfleet.planner.host import plan_host
+from rigfleet.planner.steps import StartRelease
+
+GIB = 2**30
+MARLIN_PAD = builtin_patches("vllm")["marlin-pad"]
+IMAGE = ImagePin("vllm/vllm-openai", "sha256:" + "a" * 64, {"amd64": ImageBuild(9 * GIB, "13.0")})
+HEADS = {"num_attention_heads": 24, "num_key_value_heads": 4}
+FILES = (ModelFile("model.safetensors", 20 * GIB, "sha256-" + "b" * 64),)
+WEIGHTS = ModelPin("acme/model", "c" * 40, FILES, ModelFacts({})).weights_id
+RUNNING = seen.Unit(True, "active", 100)
+
+
+def host(services=None, **settings):
+    services = {"chat": {}} if services is None else services
+    manifest = {
+        "version": 1,
+        "hosts": {"rig": settings},
+        "services": {
+            name: {"hosts": ["rig"], "model": "acme/model", "port": 8000 + number, **service}
+            for number, (name, service) in enumerate(sorted(services.items()))
+        },
+    }
+    with tempfile.TemporaryDirectory() as folder:
+        file = Path(folder, "rigs.yaml")
+        file.write_text(yaml.safe_dump(manifest, sort_keys=False))
+        return validate(file).fleet().hosts["rig"]
+
+
+def pins(config=HEADS, cuda="13.0", **changes):
+    image = replace(IMAGE, builds={"amd64": ImageBuild(9 * GIB, cuda)})
+    model = ModelPin("acme/model", "c" * 40, FILES, ModelFacts(config))
+    return replace(ServicePins(image, model, {}, (MARLIN_PAD,), "no secrets"), **changes)
+
+
+def gpu(index, name="NVIDIA GeForce RTX 3090", gib=24, bar1_gib=0.25, display=False):
+    address = f"0000:{index + 1:02x}:00.0"
+    return seen.Gpu(address, f"GPU-{index}", name, gib * GIB, int(bar1_gib * GIB), display)
+
+
+def cards(*gpus, nvlink=(), p2p=False, paths=None):
+    """Snapshot fields for these cards. `nvlink` and `paths` name pairs by index."""
+    links = [
+        seen.Link(
+            frozenset({a.address, b.address}),
+            (paths or {}).get((i, j), "PHB"),
+            4 * ((i, j) in nvlink),
+            p2p,
+        )
+        for (i, a), (j, b) in itertools.combinations(enumerate(gpus), 2)
+    ]
+    pci = [seen.PciCard(each.address, 0x10DE, 0x2204, "nvidia") for each in gpus]
+    return {"gpus": gpus, "links": tuple(links), "pci": tuple(pci)}
+
+
+def no_driver(*devices, bound=None):
+    return {
+        "pci": tuple(
+            seen.PciCard(f"0000:0{i}:00.0", 0x10DE, d, bound) for i, d in enumerate(devices)
+        ),
+        "driver": seen.Driver(None, None, None),
+        "gpus": (),
+        "links": (),
+    }
+
+
+def system(id="debian", version="13", **changes):
+    programs = frozenset({"curl", "nft", "docker", "nvidia-ctk"})
+    return replace(seen.System(id, version, "amd64", "6.12.0-1", "boot", True, programs), **changes)
+
+
+def docker(**changes):
+    ready = seen.Docker("28.3.0", True, frozenset(), (), frozenset({IMAGE.reference}))
+    return replace(ready, **changes)
+
+
+def store(version="0.22.0", marlin=min(MARLIN_PAD.stock_hashes), **changes):
+    facts = seen.ImageFacts("/site/vllm", version, {MARLIN_PAD.target: marlin})
+    staged = seen.Store({}, {WEIGHTS: ()}, {IMAGE.digest: facts}, frozenset(), frozenset())
+    return replace(staged, **changes)
+
+
+def snapshot(**changes):
+    """A host with a working driver of its own, two cards, and everything downloaded."""
+    staged = seen.Snapshot(
+        system=system(),
+        has_helper=True,
+        packages={"libnccl2": seen.Package("2.30.7-1+cuda13.0")},
+        config_files=frozenset({"firewall"}),
+        units={"docker.service": RUNNING},
+        driver=seen.Driver("580.178.04", "580.178.04", None),
+        docker=docker(),
+        daemon_json=None,
+        data_disk=seen.Disk("/var/lib/rigfleet", 1, 500 * GIB),
+        image_disk=seen.Disk("/var/lib/docker", 1, 500 * GIB),
+        store=store(),
+        model_folders={},
+        instances={},
+        **cards(gpu(0), gpu(1)),
+    )
+    return replace(staged, **changes)
+
+
+def plan(rig=None, pinned=None, **changes):
+    rig = rig or host()
+    every = {service.name: pinned or pins() for service in rig.services}
+    return plan_host(rig, every, snapshot(**changes), 1200)
+
+
+def step(plan, kind):
+    (found,) = [each for each in plan.steps if isinstance(each, kind)]
+    return found
+
+
+def start(service=None, pinned=None, **changes):
+    """How `chat` would start."""
+    return step(plan(host({"chat": service or {}}), pinned, **changes), StartRelease)
+
+
+def serving(started, **changes):
+    """Snapshot fields for a host on which that start was committed."""
+    spec = started.spec
+    instance = seen.Instance(
+        spec.id, spec.canonical(), started.binding, RUNNING, True, "no secrets", True
+    )
+    return {
+        "instances": {spec.service: replace(instance, **changes)},
+        "store": store(releases=frozenset({spec.id})),
+    }

@@ -1,0 +1,52 @@
+"""The real pynvml, on a stand-in for NVIDIA's library."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+
+import pytest
+from tests.standins import gpus
+from tests.standins.gpus.kernel import nvml_table
+from tests.support.availability import unavailable
+
+SURVEY = "import json; from rigfleet.onhost import nvml; print(json.dumps(nvml.survey()))"
+
+
+@pytest.fixture
+def survey(tmp_path):
+    if not shutil.which("cc"):
+        unavailable("building the stand-in library needs a C compiler")
+    gpus.build_nvml("595.91.07", tmp_path / "libnvidia-ml.so.1")
+
+    def survey(loaded, cards):
+        (tmp_path / "table").write_text(nvml_table(loaded, cards))
+        env = {"LD_LIBRARY_PATH": str(tmp_path), "SIMULATED_NVML": str(tmp_path / "table")}
+        return json.loads(
+            subprocess.check_output([sys.executable, "-c", SURVEY], env=os.environ | env)
+        )
+
+    return survey
+
+
+def test_cards_come_in_pci_order_with_their_links(survey):
+    cards = [
+        gpus.card("01", "NVIDIA GeForce RTX 3060", 12, display=True),
+        gpus.card("0a", nvlink="0000:c1:00.0", p2p=True),
+        gpus.card("c1", nvlink="0000:0a:00.0", p2p=True),
+    ]
+    found = survey("595.91.07", cards)
+    facts = ("address", "uuid", "name", "memory", "bar1", "display")
+    assert found["gpus"] == [{key: card[key] for key in facts} for card in cards]
+    assert [(link["path"], link["nvlinks"], link["p2p"]) for link in found["links"]] == [
+        ("PHB", 0, False),
+        ("PHB", 0, False),
+        ("PHB", 4, True),
+    ]
+
+
+def test_a_version_mismatch_is_reported_not_raised(survey):
+    found = survey("590.48.01", [gpus.card("01")])
+    assert found["gpus"] == []
+    assert "version mismatch" in found["error"]

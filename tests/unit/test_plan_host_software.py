@@ -1,0 +1,187 @@
+"""The planner's decisions on the driver, NCCL's library, Docker and disks."""
+
+import json
+
+import pytest
+from tests.support import planning as given
+from tests.support.planning import GIB, RUNNING, host, no_driver, pins, plan, step, system
+
+from rigfleet.domain.failure import Failure
+from rigfleet.domain.snapshot import Disk, Driver, NoPython, Package, Unit
+from rigfleet.planner import steps
+from rigfleet.planner.host import plan_host
+
+AMPERE, VOLTA, KEPLER, BLACKWELL = 0x2204, 0x1DB6, 0x102D, 0x2B85
+OURS = frozenset(
+    {"firewall", "own_driver", "nouveau_blacklist", "modules_at_boot", "persistence_mode"}
+)
+
+
+def branch(number):
+    return host(driver={"nvidia": {"branch": number}})
+
+
+def kinds(plan):
+    return [type(each).__name__ for each in plan.steps]
+
+
+@pytest.mark.parametrize(
+    ("distribution", "wanted", "device", "folder", "selection", "packages"),
+    [
+        (("debian", "12"), None, AMPERE, "debian12", "580", "nvidia-kernel-open-dkms nvidia-driver-cuda"),
+        (("debian", "13"), None, BLACKWELL, "debian13", "595", "nvidia-kernel-open-dkms nvidia-driver-cuda"),
+        (("debian", "12"), None, VOLTA, "debian12", "580", "nvidia-kernel-dkms nvidia-driver-cuda"),
+        (("ubuntu", "22.04"), 580, AMPERE, "ubuntu2204", "580", "nvidia-dkms-580-open libnvidia-compute-580"),
+        (("ubuntu", "24.04"), 580, VOLTA, "ubuntu2404", "580", "nvidia-dkms-580 libnvidia-compute-580"),
+        (("ubuntu", "24.04"), 595, AMPERE, "ubuntu2404", "595", "nvidia-dkms-open libnvidia-compute"),
+    ],
+)  # fmt: skip
+def test_the_driver_suits_the_system_and_the_cards(
+    distribution, wanted, device, folder, selection, packages
+):
+    planned = plan(branch(wanted), system=system(*distribution), **no_driver(device, device))
+    install = step(planned, steps.InstallDriver)
+    assert install.repository.url.endswith(f"/compute/cuda/repos/{folder}/x86_64")
+    assert (install.selection, install.packages) == (
+        selection,
+        (*packages.split(), "nvidia-persistenced"),
+    )
+    assert not step(planned, steps.LoadDriver).change.reboot
+
+
+def test_headers_cover_the_running_kernel_and_each_installed_flavour():
+    packages = dict.fromkeys(
+        ["linux-image-generic-hwe-24.04", "linux-image-6.8.0-1-generic"], Package("1")
+    )
+    planned = plan(system=system("ubuntu", "24.04"), packages=packages, **no_driver(AMPERE))
+    headers = step(planned, steps.InstallDriver).headers
+    assert headers == ("linux-headers-6.12.0-1", "linux-headers-generic-hwe-24.04")
+
+
+@pytest.mark.parametrize("rig", [host(), branch(580), host(driver="unmanaged")])
+def test_a_working_driver_that_suits_is_left_alone(rig):
+    assert kinds(plan(rig)) == ["WriteRelease", "StartRelease"]
+
+
+def test_an_old_driver_is_enough_for_an_image_with_an_old_cuda():
+    planned = plan(pinned=pins(cuda="12.9"), driver=Driver("550.163.01", "550.163.01", None))
+    assert "driver 550.163.01 is kept: it suits" in planned.notes
+
+
+def test_our_own_driver_is_kept_held_and_persistent():
+    packages = {
+        "nvidia-driver-cuda": Package("580"),
+        "libnvidia-ml1": Package("580", held=True),
+        "nvidia-container-toolkit": Package("1.20.0"),
+        "libnccl2": Package("2"),
+    }
+    stopped = {"nvidia-persistenced.service": Unit(False, "inactive", 0)}
+    planned = plan(config_files=OURS, packages=packages, units=stopped)
+    assert step(planned, steps.HoldPackages).names == ("nvidia-driver-cuda",)
+    assert step(planned, steps.StartUnit).name == "nvidia-persistenced.service"
+
+
+def test_a_library_mismatch_needs_a_reload_and_no_install():
+    mismatch = Driver("580.65.06", "580.178.04", "RM has detected an NVML/RM version mismatch.")
+    planned = plan(host(reboot="allow"), driver=mismatch, gpus=())
+    assert "InstallDriver" not in kinds(planned)
+    assert step(planned, steps.LoadDriver).change.reboot
+
+
+OLD = Driver("550.163.01", "550.163.01", None)
+
+
+@pytest.mark.parametrize(
+    ("rig", "changes", "message"),
+    [
+        (host(), {"pci": (), "gpus": ()}, "No NVIDIA card is free"),
+        (host(), no_driver(AMPERE, bound="vfio-pci"), "No NVIDIA card is free"),
+        (host(), no_driver(VOLTA, BLACKWELL), "No single NVIDIA driver serves"),
+        (host(), no_driver(KEPLER), "take driver 470 at most, and this host would get 580"),
+        (branch(595), no_driver(VOLTA), "take driver 580 at most, and this host would get 595"),
+        (branch(570), no_driver(AMPERE), "the image's CUDA needs 580 or later"),
+        (host(), {"driver": OLD}, "has driver 550.163.01, which rigfleet did not install"),
+        (host(), no_driver(AMPERE) | {"packages": {"nvidia-dkms-550": Package("550")}}, "no module for the running kernel"),
+        (host(), no_driver(AMPERE) | {"units": {"display-manager.service": RUNNING}}, "has a desktop"),
+        (host(), no_driver(AMPERE) | {"system": system("arch", "")}, "driver: unmanaged"),
+        (host(), no_driver(AMPERE) | {"system": system(architecture="arm64")}, "no build for arm64"),
+        (host(driver="unmanaged"), {"driver": OLD}, "needs driver 580 or later"),
+        (host(driver="unmanaged"), no_driver(AMPERE), "driver does not work"),
+        (host({"chat": {"tensor_parallel": 2}}), no_driver(AMPERE), "1 usable card, and chat needs 2"),
+        (host(), {"docker": given.docker(version="20.10.24+dfsg1")}, "need 26.1 or later"),
+        (host(), {"docker": given.docker(cdi=False, containers=("db",))}, "would stop these containers: db"),
+        (host(), {"docker": None, "units": {}}, "a snap, Podman or a client"),
+        (host(), {"daemon_json": "{oops"}, "daemon.json is not valid"),
+        (host(docker="unmanaged"), {"docker": given.docker(cdi=False)}, "unmanaged here, but needs"),
+    ],
+)  # fmt: skip
+def test_what_is_known_to_fail_is_refused_before_any_change(rig, changes, message):
+    with pytest.raises(Failure, match=message):
+        plan(rig, **changes)
+
+
+def test_a_cpu_service_needs_no_driver_nccl_or_toolkit():
+    bare = {"packages": {}, "system": system(programs=frozenset({"curl", "nft"}))}
+    planned = plan(host({"chat": {"device": "cpu"}}), **bare, **no_driver(AMPERE))
+    assert kinds(planned) == ["WriteRelease", "StartRelease"]
+
+
+@pytest.mark.parametrize(
+    ("rig", "distribution", "packages", "url"),
+    [
+        (host(), ("debian", "13"), "docker.io", None),
+        (host(), ("debian", "12"), "docker-ce", "https://download.docker.com/linux/debian"),
+        (host(), ("ubuntu", "22.04"), "docker-ce", "https://download.docker.com/linux/ubuntu"),
+        (host(mirrors={"docker": {"url": "http://m.example/"}}), ("debian", "13"), "docker-ce", "http://m.example/debian"),
+    ],
+)  # fmt: skip
+def test_where_docker_comes_from(rig, distribution, packages, url):
+    bare = system(*distribution, programs=frozenset({"curl", "nft", "nvidia-ctk"}))
+    install = step(plan(rig, system=bare, docker=None, units={}), steps.InstallPackages)
+    assert (install.names[0], install.repository and install.repository.url) == (packages, url)
+
+
+def test_daemon_json_is_merged_and_only_cdi_needs_a_restart():
+    rig = host(registries={"new.example:5000": {"insecure": True}})
+    old = json.dumps({"insecure-registries": ["old.example"], "features": {"buildkit": True}})
+    assert step(plan(rig, daemon_json=old), steps.ConfigureDocker).activation == "reload"
+    merged = step(plan(rig, daemon_json=old, docker=given.docker(cdi=False)), steps.ConfigureDocker)
+    assert merged.activation == "restart"
+    assert json.loads(merged.daemon_json) == {
+        "insecure-registries": ["old.example", "new.example:5000"],
+        "features": {"buildkit": True, "cdi": True},
+    }
+
+
+def test_nccl_follows_the_manifest():
+    assert step(plan(packages={}), steps.InstallNccl).newest_cuda == 13
+    assert "InstallNccl" not in kinds(plan(host(nccl="unmanaged"), packages={}))
+    assert step(plan(host(nccl={"version": "2.27.7-1"})), steps.InstallNccl).version == "2.27.7-1"
+
+
+def test_a_host_without_python_gets_it_first():
+    planned = plan_host(host(), {"chat": pins()}, NoPython("ubuntu", "24.04"), 60)
+    assert kinds(planned) == ["InstallPython", "Deferred"]
+
+
+class TestDiskSpace:
+    def downloads(self, free_gib, image_device=1, blobs=None):
+        return plan(
+            host({"a": {}, "b": {}}),
+            store=given.store(weights={}, blobs=blobs or {}),
+            docker=given.docker(images=frozenset()),
+            data_disk=Disk("/data", 1, free_gib * GIB),
+            image_disk=Disk("/images", image_device, free_gib * GIB),
+        )
+
+    def test_what_two_services_share_counts_once(self):
+        assert sum(each.change.download_bytes for each in self.downloads(30).steps) == 29 * GIB
+
+    def test_image_and_weights_add_up_on_one_disk_but_not_on_two(self):
+        with pytest.raises(Failure, match=r"/data has 25.0 GiB free. The downloads need 29.0 GiB"):
+            self.downloads(25)
+        assert step(self.downloads(25, image_device=2), steps.FetchWeights)
+
+    def test_what_has_arrived_already_is_not_counted(self):
+        planned = self.downloads(25, blobs={given.FILES[0].hash: 15 * GIB})
+        assert step(planned, steps.FetchWeights).change.download_bytes == 5 * GIB
