@@ -3,7 +3,7 @@ BIN := .venv/bin
 # The lab's tests need root. They keep pip's settings, and leave no root-owned files here.
 AS_ROOT := $(if $(filter 0,$(shell id -u)),,sudo --preserve-env env -u XDG_CACHE_HOME HOME=/root)
 
-.PHONY: demo check test
+.PHONY: demo check test soak bench
 
 demo: .venv/installed
 	$(BIN)/rigfleet demo
@@ -18,7 +18,13 @@ check: .venv/installed
 test: check
 	@echo "The other tests run as root. If they are missing, apt installs the lab's packages, gcc"
 	@echo "and vagrant (docs/lab.md). vLLM's source and CPU PyTorch are downloaded to a cache."
-	$(AS_ROOT) $(BIN)/python -B -m pytest -p no:cacheprovider --durations=10 -m "lab or network"
+	$(AS_ROOT) $(BIN)/python -B -m pytest -p no:cacheprovider --durations=10 -m "(lab or network) and not soak"
+
+soak: .venv/installed
+	$(AS_ROOT) $(BIN)/python -B -m pytest -p no:cacheprovider -m soak
+
+bench: .venv/installed
+	$(AS_ROOT) $(BIN)/python -B -m benchmarks.switch
 
 .venv/installed: pyproject.toml constraints.txt
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' || \

@@ -1,9 +1,10 @@
 """From bare hosts to model servers: `pyinfra inventory/rigs.py deploys/serve.py`."""
 
 from rigfleet.roles import base, docker, driver, nccl, patches, service, weights
-from rigfleet.rollout.operations import plan, stage, switch
+from rigfleet.rollout import goals
+from rigfleet.rollout.operations import plan, prune, stage, switch
 
-plan()
+plan(goals.serve)
 
 # On every host at once, while whatever it serves keeps answering.
 stage(base.ROLE)
@@ -16,3 +17,5 @@ stage(service.ROLE)
 
 # The canary, then batches. Each host proves its new release or goes back to its old one.
 switch()
+
+prune(service.ROLE)

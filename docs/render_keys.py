@@ -18,7 +18,9 @@ SECTIONS = {
     "Hosts\n\nAll but `address` and `groups` can also be set in `defaults` and in a group.": (
         "#/$defs/host"
     ),
-    "Services\n\nAll but `hosts` and `overrides` can also be set in an override.": "#/$defs/service",
+    "Services\n\nAll but `hosts`, `overrides` and `variants` can also be set in those two.": (
+        "#/$defs/service"
+    ),
 }
 
 

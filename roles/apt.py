@@ -12,35 +12,50 @@ from rigfleet.remote.shell import Output
 from rigfleet.roles.role import Target
 
 LOCK_PATIENCE_S = 900
-LOCKED = ("Could not get lock", "Unable to acquire the dpkg", "lock was locked", "lock is locked")
+LOCKED = (
+    "Could not get lock",
+    "Unable to acquire the dpkg",
+    "lock was locked",
+    "lock is locked",
+    "is locked by another",
+)
 # --no-remove: a conflict must stop us, not take the user's packages away.
 INSTALL_OPTIONS = "--no-remove -o DPkg::Lock::Timeout=5"
+INTERRUPTED = ("dpkg was interrupted", "--fix-broken", "bad inconsistent state")
+MEND = "dpkg --configure -a; apt-get install -y --fix-broken --no-remove --no-install-recommends"
+# The output goes through files, so that a lost connection cannot kill dpkg with SIGPIPE.
+SHELTERED = """\
+eval "$(cat)"; output=$(mktemp -d -p /run)
+({command}) >"$output/1" 2>"$output/2"; status=$?
+exec 3<"$output/1" 4<"$output/2"; rm -r "$output"; cat <&3; cat <&4 >&2; exit $status"""
 SOURCES = "/etc/apt/sources.list.d"
 KEYRINGS = "/etc/apt/keyrings"
 
 
 def install_packages(target: Target, step: InstallPackages) -> None:
-    refresh(target, step.repository)
-    install(target, step.names, upgrade=step.upgrade)
+    refresh(target)
+    install(target, step.names)
 
 
 def hold_packages(target: Target, step: HoldPackages) -> None:
     mark(target, "hold", step.names)
 
 
-def install(target: Target, names: Sequence[str], upgrade: bool = False) -> None:
+def install(target: Target, names: Sequence[str]) -> None:
     commands = apt.packages._inner(
-        list(names), latest=upgrade, no_recommends=True, extra_install_args=INSTALL_OPTIONS
+        list(names), no_recommends=True, extra_install_args=INSTALL_OPTIONS
     )
     for command in commands:
         run(target, str(command), f"apt could not install {', '.join(names)}.")
 
 
-def replace(target: Target, names: Sequence[str]) -> None:
-    """Install in place of packages of our own, which may go, or go back a version."""
-    options = "-y --no-install-recommends --allow-downgrades --allow-change-held-packages"
-    command = f"apt-get install {options} {shlex.join(names)}"
-    run(target, command, f"apt could not install {', '.join(names)}.")
+def install_exactly(target: Target, requests: Sequence[str], may_remove: bool = False) -> None:
+    """In place of packages of our own, which may be held or newer. pyinfra would skip those."""
+    options = "--allow-downgrades --allow-change-held-packages" + (
+        "" if may_remove else " --no-remove"
+    )
+    command = f"apt-get install -y --no-install-recommends {options} {shlex.join(requests)}"
+    run(target, command, f"apt could not install {', '.join(requests)}.")
 
 
 def mark(target: Target, state: str, names: Sequence[str]) -> None:
@@ -98,14 +113,23 @@ def _update(target: Target) -> None:
 
 
 def _attempt(target: Target, command: str) -> Output:
-    """With the host's download settings, waiting for whoever has apt's lock."""
+    """With the host's download settings, after whoever has apt's lock or left it in a mess."""
     variables = target.resolver.variables(target.host.download_env)
     # needrestart would otherwise restart services, Docker among them, after an install.
     variables |= {"DEBIAN_FRONTEND": "noninteractive", "NEEDRESTART_SUSPEND": "1", "LC_ALL": "C"}
     exports = "export " + shlex.join(f"{name}={value}" for name, value in variables.items())
+    output = _when_unlocked(target, command, exports)
+    if not output.ok and any(sign in output.stderr for sign in INTERRUPTED):
+        target.say("finishing an install that was cut short")
+        _when_unlocked(target, MEND, exports)
+        output = _when_unlocked(target, command, exports)
+    return output
+
+
+def _when_unlocked(target: Target, command: str, exports: str) -> Output:
     deadline = None
     while True:
-        output = target.shell.attempt(f'eval "$(cat)"; {command}', exports)
+        output = target.shell.attempt(SHELTERED.format(command=command), exports)
         if output.ok or not any(sign in output.stderr for sign in LOCKED):
             return output
         if deadline is None:

@@ -1,7 +1,7 @@
 """What a role is, and what it has to work with."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from rigfleet.domain.settings import Host
@@ -16,19 +16,22 @@ class Target:
     """One host in one run."""
 
     def __init__(
-        self, host: Host, shell: Shell, resolver: Resolver, say: Callable[[str], None]
+        self, host: Host, shell: Shell, resolver: Resolver, say: Callable[[str], None], deep: bool
     ) -> None:
+        """With `deep`, the first probe hashes the weights again."""
         self.host = host
         self.shell = shell
         self.helper = Helper(shell)
         self.resolver = resolver
         self.say = say
-        self._seen: Snapshot | NoPython | None = None
+        self.last_seen: Snapshot | NoPython | None = None
+        self.suspects: dict[str, tuple[str, ...]] = {}
+        """What that hashing found, which later probes would miss until it is repaired."""
+        self._deep = deep
 
     @property
     def seen(self) -> Snapshot | NoPython:
-        """The last probe's answer."""
-        return self._seen or self.probe()
+        return self.last_seen or self.probe()
 
     @property
     def snapshot(self) -> Snapshot:
@@ -37,8 +40,15 @@ class Target:
         return self.seen
 
     def probe(self) -> Snapshot | NoPython:
-        self._seen = self.helper.probe(self.host, self.resolver.salt)
-        return self._seen
+        self.last_seen = None  # If this fails, we no longer know.
+        seen = self.helper.probe(self.host, self.resolver.salt, self._deep)
+        if isinstance(seen, Snapshot):
+            if self._deep:
+                self.suspects = {id: files for id, files in seen.store.weights.items() if files}
+            weights = {id: self.suspects.get(id, files) for id, files in seen.store.weights.items()}
+            seen = replace(seen, store=replace(seen.store, weights=weights))
+        self.last_seen, self._deep = seen, False
+        return seen
 
     def put(self, path: object, content: str | None) -> None:
         """Replace a file in one step. None removes it."""

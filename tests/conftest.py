@@ -1,10 +1,10 @@
 import os
 
 import pytest
-from tests.standins.hub import Hub
-from tests.support.availability import unavailable
 
 from rigfleet.lab import machine
+from tests.standins.hub import Hub
+from tests.support.availability import unavailable
 
 
 def pytest_runtest_setup(item):

@@ -3,7 +3,13 @@
 from importlib.resources import files
 
 from rigfleet.onhost.layout import CONFIG_FILES
-from rigfleet.planner.steps import InstallHelper, InstallPackages, InstallPython, WriteConfig
+from rigfleet.planner.steps import (
+    AwaitSwitch,
+    InstallHelper,
+    InstallPackages,
+    InstallPython,
+    WriteConfig,
+)
 from rigfleet.roles import apt
 from rigfleet.roles.role import Role, Target
 
@@ -17,6 +23,12 @@ def install_helper(target: Target, step: InstallHelper) -> None:
     target.helper.install()
 
 
+def await_switch(target: Target, step: AwaitSwitch) -> None:
+    # It ends by itself: both its release and the one before have a time limit.
+    while not target.helper.call("jobs.await_end", name="switch"):
+        pass
+
+
 def write_firewall(target: Target, step: WriteConfig) -> None:
     target.put(CONFIG_FILES[step.name], (files(__package__) / "firewall.nft").read_text())
 
@@ -27,6 +39,7 @@ ROLE = Role(
     {
         InstallPython: install_python,
         InstallHelper: install_helper,
+        AwaitSwitch: await_switch,
         InstallPackages: apt.install_packages,
         WriteConfig: write_firewall,
     },

@@ -5,17 +5,21 @@ import shlex
 from rigfleet.domain.failure import Failure
 from rigfleet.onhost.layout import DAEMON_JSON
 from rigfleet.planner.steps import (
+    ChooseVersions,
     ConfigureDocker,
+    HoldPackages,
     InspectImage,
-    InstallPackages,
+    InstallPinned,
     PullImage,
     StartUnit,
 )
-from rigfleet.roles import apt, systemd
+from rigfleet.resolve.registry import DOCKER_HUB, ImageName
+from rigfleet.roles import apt, pinned, systemd
 from rigfleet.roles.role import Role, Target
 
 # --validate came with Docker 23. A reload only signals the daemon, so give it a moment.
 VALIDATE = "! dockerd --help | grep -q -e --validate || dockerd --validate --config-file {file}"
+HUB_LOGIN = "https://index.docker.io/v1/"  # What Docker files that login under.
 ACTIVATE = {"reload": "systemctl reload docker && sleep 1", "restart": "systemctl restart docker"}
 
 
@@ -39,9 +43,15 @@ def configure(target: Target, step: ConfigureDocker) -> None:
 
 
 def pull(target: Target, step: PullImage) -> None:
-    target.helper.job(
-        "pull", "images.pull", {"reference": step.image.reference}, target.say, preempt=True
+    reference = step.image.reference
+    registry, login = (
+        ImageName.parse(reference).registry,
+        target.resolver.login(target.host, reference),
     )
+    name = HUB_LOGIN if registry == DOCKER_HUB else registry
+    logins = {name: ":".join(login)} if login else {}
+    request = {"data_dir": target.host.data_dir, "reference": reference, "logins": logins}
+    target.helper.job("pull", "images.pull", request, target.say, preempt=True)
 
 
 def inspect(target: Target, step: InspectImage) -> None:
@@ -58,7 +68,9 @@ ROLE = Role(
     "docker",
     "Install Docker and pull images",
     {
-        InstallPackages: apt.install_packages,
+        ChooseVersions: pinned.choose,
+        InstallPinned: pinned.install,
+        HoldPackages: apt.hold_packages,
         StartUnit: systemd.start_unit,
         ConfigureDocker: configure,
         PullImage: pull,

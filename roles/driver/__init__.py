@@ -1,13 +1,25 @@
 """The NVIDIA driver, from NVIDIA's repository."""
 
 import re
+from functools import partial
 from importlib.resources import files
 
 from rigfleet.domain.failure import Failure
+from rigfleet.domain.pins import Versions
+from rigfleet.domain.quantities import version_numbers
 from rigfleet.onhost.layout import CONFIG_FILES
-from rigfleet.planner.nvidia import working_driver
-from rigfleet.planner.steps import HoldPackages, InstallDriver, LoadDriver, StartUnit, WriteConfig
-from rigfleet.roles import apt, systemd
+from rigfleet.planner.nvidia import branch_of, working_driver
+from rigfleet.planner.packages import MODULE
+from rigfleet.planner.steps import (
+    ChooseVersions,
+    HoldPackages,
+    InstallDriver,
+    LoadDriver,
+    PackageSet,
+    StartUnit,
+    WriteConfig,
+)
+from rigfleet.roles import apt, pinned, systemd
 from rigfleet.roles.driver.reboot import reboot
 from rigfleet.roles.nccl import LIBRARY_ONLY
 from rigfleet.roles.role import Role, Target
@@ -28,19 +40,15 @@ for module in nouveau nvidia_drm nvidia_modeset nvidia_uvm nvidia; do modprobe -
 
 def install_driver(target: Target, step: InstallDriver) -> None:
     target.put(LIBRARY_ONLY, None)
-    apt.refresh(target, step.repository)
-    _check_on_offer(target, step)
-    # First, so that an install that is cut short is known as ours to finish.
-    target.put(CONFIG_FILES["own_driver"], "rigfleet installed the NVIDIA driver on this host.\n")
+    versions = pinned.settle(target, step, newest)
+    _check_on_offer(target, step, versions[MODULE])
+    pinned.claim(target, step.wanted, versions)
     apt.install(target, step.headers)
-    # The pin has its own apt run, because it does not affect the run that installs it.
     if step.replaces:
         apt.mark(target, "unhold", step.replaces)
-        apt.replace(target, [PINNING + step.selection])
-        apt.replace(target, step.packages)
-    else:
-        apt.install(target, [PINNING + step.selection])
-        apt.install(target, step.packages)
+    # The pin has its own apt run, because it does not affect the run that installs it.
+    for packages in ([PINNING + versions[MODULE]], step.packages):
+        apt.install_exactly(target, packages, may_remove=bool(step.replaces))
     target.probe()
     if not target.snapshot.driver.on_disk:
         raise Failure(
@@ -94,14 +102,26 @@ def _runs_the_installed_driver(target: Target) -> bool:
     return working is not None and working == target.snapshot.driver.on_disk
 
 
-def _check_on_offer(target: Target, step: InstallDriver) -> None:
-    pins = apt.run(target, f"apt-cache pkgnames {PINNING}", "apt cannot list packages.").split()
-    if PINNING + step.selection not in pins:
-        branches = sorted(set(re.findall(rf"{PINNING}(\d+)", " ".join(pins))))
-        raise Failure(
-            f"{step.repository.url} has no driver {step.selection}.",
-            f"set `driver.nvidia.branch` to one that it has: {', '.join(branches) or 'none'}.",
-        )
+def newest(target: Target, wanted: PackageSet) -> Versions:
+    offered = _on_offer(target)
+    if in_branch := [version for version in offered if branch_of(version) == wanted.series]:
+        return {MODULE: in_branch[0]}
+    branches = ", ".join(map(str, sorted(set(map(branch_of, offered)))))
+    raise Failure(
+        f"NVIDIA's repository for this system has no driver {wanted.series}.",
+        f"set `driver.nvidia.branch` to one that it has: {branches or 'none'}.",
+    )
+
+
+def _on_offer(target: Target) -> list[str]:
+    """Exact versions, newest first."""
+    names = apt.run(target, f"apt-cache pkgnames {PINNING}", "apt cannot list packages.")
+    return sorted(re.findall(rf"{PINNING}(\d+\.[\d.]+)", names), key=version_numbers, reverse=True)
+
+
+def _check_on_offer(target: Target, step: InstallDriver, version: str) -> None:
+    if version not in (offered := _on_offer(target)):
+        raise pinned.vanished(step.wanted, f"Driver {version}", offered)
     if step.headers[0] not in target.snapshot.packages and not apt.versions(
         target, step.headers[0]
     ):
@@ -115,6 +135,7 @@ ROLE = Role(
     "driver",
     "Install the GPU driver",
     {
+        ChooseVersions: partial(pinned.choose, lookup=newest),
         InstallDriver: install_driver,
         WriteConfig: write_config,
         HoldPackages: apt.hold_packages,

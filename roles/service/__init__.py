@@ -1,23 +1,14 @@
-"""Releases, and the switch that puts them into service."""
+"""Releases and their watchdog. `switch` puts a release into service."""
 
 import base64
-from collections.abc import Sequence
+import json
 from dataclasses import asdict
-from typing import Any
+from importlib.resources import files
 
-from rigfleet.engines import ENGINES
-from rigfleet.planner.steps import (
-    AwaitInstance,
-    RemoveInstance,
-    StartRelease,
-    SwitchStep,
-    WriteRelease,
-)
+from rigfleet.onhost import layout
+from rigfleet.planner.steps import Prune, SetWatchdog, WriteRelease
 from rigfleet.roles.role import Role, Target
 from rigfleet.roles.service.container import file_in_release
-from rigfleet.roles.service.unit import render_unit
-
-LOOPBACK_OF = {"0.0.0.0": "127.0.0.1", "::": "::1"}
 
 
 def write_release(target: Target, step: WriteRelease) -> None:
@@ -33,57 +24,38 @@ def write_release(target: Target, step: WriteRelease) -> None:
     )
 
 
-def switch(target: Target, steps: Sequence[SwitchStep], timeout_s: int) -> None:
-    """All of a host's steps in one job, so that services which trade cards switch together."""
-    request = {
-        "candidates": {
-            step.instance: _candidate(target, step)
-            for step in steps
-            if isinstance(step, StartRelease)
-        },
-        "removals": [step.instance for step in steps if isinstance(step, RemoveInstance)],
-        "waits": [step.instance for step in steps if isinstance(step, AwaitInstance)],
-        "timeout_s": timeout_s,
+def set_watchdog(target: Target, step: SetWatchdog) -> None:
+    timer = layout.WATCHDOG_TIMER
+    target.shell.attempt(f"systemctl disable --now --no-reload {timer}")
+    values = {
+        "helper": layout.CURRENT_HELPER,
+        "settings": layout.WATCHDOG_SETTINGS,
+        "every_s": min(max((step.stall_s or 0) // 4, 1), 60),
     }
-    target.helper.job("switch", "switch.switch", request, target.say, preempt=False)
-
-
-def _candidate(target: Target, step: StartRelease) -> dict[str, Any]:
-    spec, engine = step.spec, ENGINES[step.spec.engine]
-    return {
-        "entry": {
-            "release": spec.id,
-            "spec": spec.canonical(),
-            "binding": asdict(step.binding),
-            "unit": render_unit(step, target.snapshot),
-            "endpoint": {
-                "address": LOOPBACK_OF.get(spec.listen, spec.listen),
-                "port": spec.port,
-                "health": engine.health_path,
-                "model": spec.served_name,
-                "key_variable": engine.key_variable,
-                "ready": step.service.ready,
-            },
-        },
-        "secrets": target.resolver.secrets_file(step.service),
-        "baseline": _baseline(target, step),
-        "capacity_pattern": engine.capacity_pattern,
+    contents = {
+        layout.UNITS / f"rigfleet_watchdog.{kind}": (
+            (files(__package__) / f"watchdog.{kind}").read_text().format(**values)
+        )
+        for kind in ("service", "timer")
     }
+    contents[layout.WATCHDOG_SETTINGS] = json.dumps({"stall_s": step.stall_s})
+    for path, text in contents.items():
+        target.put(path, text if step.stall_s else None)
+    start = f" && systemctl enable --now --no-reload {timer}" if step.stall_s else ""
+    target.shell.run(f"systemctl daemon-reload{start}", "The watchdog's timer does not start.")
 
 
-def _baseline(target: Target, step: StartRelease) -> dict[str, Any]:
-    snapshot, model, cards = target.snapshot, step.pins.model, set(step.spec.cards)
-    links = [link for link in snapshot.links if link.ends <= cards]
-    return {
-        "engine_version": step.engine_version,
-        "image": step.pins.image.reference,
-        "model": f"{model.repo}@{model.commit}" if model else step.spec.model,
-        "command": step.command.arguments,
-        "env": step.command.env,
-        "cards": [asdict(gpu) for gpu in snapshot.gpus if gpu.address in cards],
-        "links": [asdict(link) | {"ends": sorted(link.ends)} for link in links],
-        "driver": snapshot.driver.loaded,
-    }
+def prune(target: Target, step: Prune) -> None:
+    target.helper.call(
+        "prune.prune",
+        data_dir=target.host.data_dir,
+        standings={name: asdict(standing) for name, standing in step.standings.items()},
+        garbage=asdict(step.garbage),
+    )
 
 
-ROLE = Role("service", "Write releases", {WriteRelease: write_release})
+ROLE = Role(
+    "service",
+    "Write releases",
+    {WriteRelease: write_release, SetWatchdog: set_watchdog, Prune: prune},
+)

@@ -9,7 +9,7 @@ from rigfleet.domain.settings import FolderModel
 from rigfleet.domain.snapshot import Snapshot
 from rigfleet.engines.interface import CACHE_DIR, MODEL_DIR, PORT
 from rigfleet.onhost.layout import DataDir, unit_name
-from rigfleet.planner.steps import StartRelease
+from rigfleet.planner.steps import Launch
 
 # A ceiling, not a reservation. Docker's 64 MB is too little for NCCL.
 SHARED_MEMORY = "16g"
@@ -23,10 +23,10 @@ def file_in_release(sha256: str) -> str:
     return f"files/{sha256[:12]}"
 
 
-def run_words(step: StartRelease, snapshot: Snapshot) -> Iterator[tuple[str, ...]]:
-    spec = step.spec
+def run_words(launch: Launch, snapshot: Snapshot) -> Iterator[tuple[str, ...]]:
+    spec = launch.spec
     address = f"[{spec.listen}]" if ":" in spec.listen else spec.listen
-    yield "--name", container_name(step.instance), "--rm", "--init", "--pull", "never"
+    yield "--name", container_name(launch.spec.service), "--rm", "--init", "--pull", "never"
     yield "--log-driver", "none"  # The output reaches the journal through this client.
     yield "--network", "rigfleet", "--publish", f"{address}:{spec.port}:{PORT}"
     yield "--shm-size", SHARED_MEMORY
@@ -36,32 +36,32 @@ def run_words(step: StartRelease, snapshot: Snapshot) -> Iterator[tuple[str, ...
         yield "--cap-add", "SYS_NICE"  # NCCL's host buffers make NUMA calls.
         # If Docker's default runtime is NVIDIA's, the image's own `all` would add every card.
         yield "--env", "NVIDIA_VISIBLE_DEVICES=void"
-    for uuid in step.binding.uuids:
+    for uuid in launch.binding.uuids:
         yield "--device", f"nvidia.com/gpu={uuid}"
     # --volume makes the folder if it is missing, so that a cache may be deleted at any time.
-    yield "--volume", f"{DataDir(step.binding.data_dir).caches / spec.service}:{CACHE_DIR}"
-    for source, destination in read_only_mounts(step, snapshot):
+    yield "--volume", f"{DataDir(launch.binding.data_dir).caches / spec.service}:{CACHE_DIR}"
+    for source, destination in read_only_mounts(launch, snapshot):
         yield "--mount", _csv("type=bind", f"source={source}", f"target={destination}", "readonly")
-    for name, value in sorted(step.command.env.items()):
+    for name, value in sorted(launch.command.env.items()):
         yield "--env", f"{name}={value}"
-    program, *arguments = step.command.arguments
+    program, *arguments = launch.command.arguments
     yield "--entrypoint", program
-    yield (step.pins.image.reference,)
+    yield (launch.pins.image.reference,)
     yield from _flags_with_values(arguments)
 
 
-def read_only_mounts(step: StartRelease, snapshot: Snapshot) -> Iterator[tuple[Path, str]]:
-    data, model = DataDir(step.binding.data_dir), step.service.model
+def read_only_mounts(launch: Launch, snapshot: Snapshot) -> Iterator[tuple[Path, str]]:
+    data, model = DataDir(launch.binding.data_dir), launch.service.model
     if not isinstance(model, FolderModel):
-        yield data.weights / step.spec.model, MODEL_DIR
+        yield data.weights / launch.spec.model, MODEL_DIR
     elif linked := snapshot.model_folders[model.path].linked_files:
         yield from ((Path(real), f"{MODEL_DIR}/{name}") for name, real in sorted(linked.items()))
     else:
         yield Path(model.path), MODEL_DIR
-    for overlay in step.overlays:
+    for overlay in launch.overlays:
         yield data.overlays / overlay.id, overlay.path
-    for path, sha256 in sorted(step.spec.files.items()):
-        yield data.releases / step.spec.id / file_in_release(sha256), path
+    for path, sha256 in sorted(launch.spec.files.items()):
+        yield data.releases / launch.spec.id / file_in_release(sha256), path
 
 
 def _flags_with_values(arguments: list[str]) -> Iterator[tuple[str, ...]]:

@@ -9,26 +9,26 @@ from rigfleet.domain.settings import FolderModel
 from rigfleet.domain.snapshot import Snapshot
 from rigfleet.engines.interface import DRAIN_S
 from rigfleet.onhost import layout
-from rigfleet.planner.steps import StartRelease
+from rigfleet.planner.steps import Launch
 from rigfleet.roles.service.container import container_name, run_words
 from rigfleet.roles.systemd import PLAIN, quote
 
 
-def render_unit(step: StartRelease, snapshot: Snapshot) -> str:
-    model = step.service.model
-    folders = [step.binding.data_dir, *([model.path] if isinstance(model, FolderModel) else [])]
+def render_unit(launch: Launch, snapshot: Snapshot) -> str:
+    model = launch.service.model
+    folders = [launch.binding.data_dir, *([model.path] if isinstance(model, FolderModel) else [])]
     return _template().render(
-        name=step.instance,
-        release=step.spec.id,
-        container=container_name(step.instance),
-        has_cards=bool(step.spec.cards),
+        name=launch.spec.service,
+        release=launch.spec.id,
+        container=container_name(launch.spec.service),
+        has_cards=bool(launch.spec.cards),
         # This setting has other quoting rules. Without it, a late disk only costs a restart.
         mounted=list(filter(PLAIN.fullmatch, folders)),
-        secrets=layout.secrets_file(step.instance),
+        secrets=layout.secrets_file(launch.spec.service),
         firewall=layout.CONFIG_FILES["firewall"],
         cdi_spec=layout.CDI_SPEC,
         stop_s=DRAIN_S + 10,
-        run=list(run_words(step, snapshot)),
+        run=list(run_words(launch, snapshot)),
     )
 
 

@@ -13,11 +13,13 @@ def fetch(target: Target, step: FetchWeights) -> None:
         "id": model.weights_id,
         "model": {"repo": model.repo, "commit": model.commit, "files": [*map(asdict, model.files)]},
         "hub": target.host.hub_url,
-        "token": target.resolver.secret(step.token) if step.token else None,
+        "token": target.resolver.token(step.token),
+        "suspects": step.suspects,
         "env": target.resolver.variables(target.host.download_env),
     }
     # A download left by an interrupted run can be stopped, since this one resumes it.
     target.helper.job("download", "weights.fetch", request, target.say, preempt=True)
+    target.suspects.pop(model.weights_id, None)
 
 
 ROLE = Role("weights", "Fetch weights", {FetchWeights: fetch})

@@ -1,32 +1,41 @@
 """rigfleet's whole public Python surface: what a fleet's `inventory/` and `deploys/` import."""
 
-from importlib.resources import files
+import os
 from pathlib import Path
 from typing import Any
 
+from rigfleet.deploys import include
+from rigfleet.domain.failure import Failure
 from rigfleet.manifest.validation import locate, validate
 from rigfleet.rollout.inventory import pyinfra_groups
-from rigfleet.rollout.run import Reporter
+from rigfleet.rollout.reporter import LogReporter
+from rigfleet.rollout.request import Request
+from rigfleet.rollout.run import Run
 
-__all__ = ["inventory", "serve"]
+__all__ = ["inventory", "rollback", "serve"]
 
 
 def inventory(manifest: Path) -> dict[str, Any]:
     """pyinfra groups for a manifest, or for the one that RIGFLEET_MANIFEST names.
 
-    Exits with every error of an invalid manifest, before any connection is opened.
+    Exits with every error of an invalid manifest, before any connection is opened. With
+    RIGFLEET_LOCKED=1, so does a lock that is missing or out of date.
     """
     verdict = validate(locate(manifest))
     if verdict.errors:
         raise SystemExit(verdict.report())
-    return pyinfra_groups(verdict, Reporter())
+    locked = os.environ.get("RIGFLEET_LOCKED", "").lower() not in ("", "0", "false", "no")
+    try:
+        return pyinfra_groups(Run(verdict.fleet(), Request(locked=locked), LogReporter()), verdict)
+    except Failure as failure:
+        raise SystemExit(str(failure)) from None
 
 
 def serve() -> None:
     """Add the operations of `deploys/serve.py`, as this version of rigfleet has them."""
-    _include("serve.py")
+    include("serve")
 
 
-def _include(name: str) -> None:
-    file = files("rigfleet.deploys") / name
-    exec(compile(file.read_text(), str(file), "exec"), {})
+def rollback() -> None:
+    """Add the operations of `deploys/rollback.py`."""
+    include("rollback")

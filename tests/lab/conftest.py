@@ -1,12 +1,12 @@
 import pytest
-from tests.standins import engine
-from tests.standins.gpus.repositories import Vendors
-from tests.standins.hub import Hub
-from tests.support.fleet import FleetFolder
-from tests.support.ssh import Box
 
 from rigfleet.lab import machine
 from rigfleet.lab.lab import Lab
+from tests.standins import engine
+from tests.standins.gpus.repositories import Vendors
+from tests.standins.hub import Hub
+from tests.support.fleet import LabFleet
+from tests.support.ssh import Box
 
 
 @pytest.fixture(scope="session")
@@ -58,42 +58,22 @@ def boot(lab):
         host.stop()
 
 
-class LabFleet(FleetFolder):
-    """A fleet folder whose services default to the stand-in engine, on the CPU."""
-
-    def __init__(self, path, lab, hub, image):
-        super().__init__(path)
-        self.service = {"model": "acme/tiny", "image": image, "device": "cpu"}
-        self.defaults = {
-            "ssh": {"config": str(lab.ssh_config)},
-            "registries": {lab.registry.address: {"insecure": True}},
-            "mirrors": {"hub": {"url": hub.url}},
-        }
-
-    def describe(self, hosts, rollout=None, **services):
-        """`hosts` is a list of boxes, or a map from name to settings."""
-        hosts = hosts if isinstance(hosts, dict) else {box.name: {} for box in hosts}
-        self.write(
-            defaults=self.defaults,
-            hosts=hosts,
-            services={
-                name: {"hosts": list(hosts), **self.service, **settings}
-                for name, settings in services.items()
-            },
-            rollout={"ready_timeout": 60, **(rollout or {})},
-        )
-
-    def deploy(self, *arguments):
-        return self.pyinfra("-y", *arguments)
-
-    def changes(self):
-        hosts = self.rigfleet("plan", "--json").succeeded().json["hosts"]
-        return [change for host in hosts.values() for change in host["changes"]]
-
-
 @pytest.fixture(scope="session")
 def new_fleet(tmp_path_factory, lab, lab_hub, image):
     return lambda: LabFleet(tmp_path_factory.mktemp("fleet"), lab, lab_hub, image)
+
+
+@pytest.fixture(scope="session")
+def gpu_fleet(new_fleet, vendors, lab_hub):
+    lab_hub.publish("acme/int4", {"quantization_config": {"quant_method": "auto-round", "bits": 4}})
+
+    def gpu_fleet():
+        fleet = new_fleet()
+        fleet.defaults["mirrors"] |= vendors.mirrors("nvidia", "container_toolkit")
+        fleet.service |= {"device": "gpu", "model": "acme/int4"}
+        return fleet
+
+    return gpu_fleet
 
 
 @pytest.fixture

@@ -1,17 +1,19 @@
 """Real vLLM on the CPU, through `rigfleet demo`, and what the lab leaves behind."""
 
+import json
 import os
 import re
+import shlex
 import signal
 import subprocess
 from pathlib import Path
 
 import pytest
-from tests.support.fleet import RIGFLEET, FleetFolder, read_until
-from tests.support.ssh import Box, eventually
 
 from rigfleet.lab import machine
 from rigfleet.lab.lab import Lab
+from tests.support.fleet import RIGFLEET, FleetFolder, read_until
+from tests.support.ssh import Box, eventually
 
 pytestmark = [pytest.mark.lab, pytest.mark.network]
 
@@ -85,6 +87,34 @@ class TestRealVllm:
         for box, (invocation, count) in zip(boxes, before, strict=True):
             assert int(box.run(sessions)) - count == 2  # The deploy's, and the one that counts.
             assert box.invocation() == invocation
+
+    def test_a_release_that_dies_on_its_first_request_stops_at_the_canary(self, demo):
+        _, fleet, (canary, other) = demo
+        good, before = fleet.manifest.read_text(), other.invocation()
+        # With no C++ compiler in the image, this one passes /health and then dies.
+        fleet.manifest.write_text(re.sub(r".*TORCHDYNAMO_DISABLE.*\n", "", good))
+        output = fleet.pyinfra("-y").failed().output
+        fleet.manifest.write_text(good)
+        assert "proving chat" in output
+        assert "C++ compiler" in output
+        assert "chat is back on release" in output
+        answer = canary.request("/v1/chat/completions", QUESTION)
+        assert "Paris" in answer["choices"][0]["message"]["content"]
+        assert other.invocation() == before
+
+    def test_the_watchdog_notices_a_frozen_engine_behind_a_green_health_check(self, demo):
+        _, fleet, (_, box) = demo
+        fleet.manifest.write_text(
+            fleet.manifest.read_text().replace("lab: {}", "lab: {watchdog: 5s}")
+        )
+        fleet.pyinfra("-y", "--limit", "lab2").succeeded()
+        box.run("systemctl start rigfleet_watchdog; pkill -STOP -f '^VLLM::Worker'")
+        request = shlex.quote(json.dumps(QUESTION))
+        route = "http://127.0.0.1:8000/v1/chat/completions"
+        box.run(
+            f"systemd-run -G curl -m 90 --json {request} {route}; curl -f 127.0.0.1:8000/health"
+        )
+        eventually(lambda: "Restarting chat" in box.run("journalctl -u rigfleet_watchdog"))
 
     def test_it_answers_after_a_reboot_with_no_registry_or_hub(self, demo):
         _, fleet, (box, _) = demo

@@ -1,6 +1,7 @@
 """Each failure gives one message with a next step, and the other hosts finish."""
 
 import pytest
+
 from tests.support.fleet import PYINFRA, read_until
 
 pytestmark = pytest.mark.lab

@@ -4,12 +4,12 @@ import json
 from functools import partial
 
 import pytest
+
+from rigfleet.engines.builtin_patches import builtin_patches
 from tests.standins import engine, gpus
 from tests.standins.gpus.repositories import KERNEL
 from tests.support.downloads import MARLIN, stock_vllm
 from tests.support.ssh import eventually
-
-from rigfleet.engines.builtin_patches import builtin_patches
 
 pytestmark = pytest.mark.lab
 
@@ -21,19 +21,6 @@ DISPLAY_AND_PAIR = [
 ]
 BRIDGED_PAIR = [gpus.card("01", nvlink="0000:0a:00.0"), gpus.card("0a", nvlink="0000:01:00.0")]
 FOREIGN_CONFIG = {"features": {"buildkit": True}, "labels": ["owner=someone"]}
-
-
-@pytest.fixture(scope="module")
-def gpu_fleet(new_fleet, vendors, lab_hub):
-    lab_hub.publish("acme/int4", {"quantization_config": {"quant_method": "auto-round", "bits": 4}})
-
-    def gpu_fleet():
-        fleet = new_fleet()
-        fleet.defaults["mirrors"] |= vendors.mirrors("nvidia", "container_toolkit")
-        fleet.service |= {"device": "gpu", "model": "acme/int4"}
-        return fleet
-
-    return gpu_fleet
 
 
 class TestFromNoDriverThroughAReboot:
@@ -74,7 +61,11 @@ class TestFromNoDriverThroughAReboot:
         assert set(box.run("apt-mark showhold").split()) == {
             "libnccl2",
             "nvidia-driver-cuda",
-            "nvidia-driver-pinning-595",
+            "nvidia-driver-pinning-595.91.07",
+            "docker.io",
+            "docker-cli",
+            "nvidia-container-toolkit",
+            "nvidia-container-toolkit-base",
             "nvidia-kernel-open-dkms",
             "nvidia-persistenced",
         }
@@ -120,6 +111,40 @@ class TestFromNoDriverThroughAReboot:
 
     def test_a_second_run_changes_nothing(self, deployed):
         assert deployed[1].changes() == []
+
+    def test_the_lock_pins_packages_and_cards(self, deployed):
+        box, fleet, *_ = deployed
+        lock = fleet.lock()
+        pins = {name: each for source in lock["packages"].values() for name, each in source.items()}
+        assert pins["driver 595"] == {"nvidia.ko": "595.91.07"}
+        assert pins["nccl 13"] == {"libnccl2": "2.30.7-1+cuda13.0"}
+        assert pins["docker"]["docker.io"] == box.run("dpkg-query -Wf '${Version}' docker.io")
+        assert lock["choices"][box.name]["chat"]["cards"] == ["0000:2b:00.0", "0000:c1:00.0"]
+        fleet.rigfleet("plan", "--locked").succeeded()
+
+    def test_a_package_moves_only_with_its_pin(self, deployed, vendors):
+        box, fleet, *_ = deployed
+        version = "dpkg-query -Wf '${Version}' nvidia-container-toolkit"
+        vendors.add_toolkit("1.21.0-1")
+        box.run(
+            "apt-get update; apt-get -y --ignore-hold --allow-change-held-packages install "
+            "nvidia-container-toolkit nvidia-container-toolkit-base"
+        )
+        drift = fleet.rigfleet("status", "--json").succeeded().json["hosts"][box.name]["drift"]
+        assert "toolkit: nvidia-container-toolkit is 1.21.0-1, not 1.20.0-1" in drift
+        fleet.deploy().succeeded()
+        assert box.run(version) == "1.20.0-1"
+
+        fleet.rigfleet("lock", "--upgrade", "toolkit").succeeded()
+        assert "no pin for toolkit" in fleet.rigfleet("plan", "--locked").failed().output
+        fleet.deploy().succeeded()
+        assert box.run(version) == "1.21.0-1"
+
+        kept = fleet.lock_file.read_text()
+        fleet.lock_file.write_text(kept.replace("1.21.0-1", "1.19.0-1"))
+        assert "1.19.0-1 is pinned, and no repository" in fleet.deploy().failed().output
+        assert box.run(version) == "1.21.0-1"
+        fleet.lock_file.write_text(kept)
 
     def test_a_wrong_or_missing_sudo_password_says_so(self, deployed, gpu_fleet):
         fleet, name = gpu_fleet(), deployed[0].name
@@ -181,10 +206,10 @@ class TestWithoutAReboot:
     def test_the_driver_changes_only_once_nothing_is_serving(self, box, gpu_fleet):
         fleet = gpu_fleet()
         fleet.describe({box.name: {"driver": {"nvidia": {"branch": 610}}}}, chat={})
-        assert "systemctl stop rigfleet-chat" in fleet.deploy().failed().output
+        assert "run `rigfleet stop`" in fleet.deploy().failed().output
         assert box.engine()
-        box.run("systemctl stop rigfleet-chat")
-        fleet.deploy().succeeded()
+        fleet.rigfleet("stop", "--yes").succeeded()
+        fleet.rigfleet("start", "--yes").succeeded()
         assert box.run("cat /sys/module/nvidia/version") == "610.57.04"
         assert box.engine()
         assert fleet.changes() == []
@@ -202,3 +227,11 @@ def test_under_reboot_never_the_run_stops_and_the_next_carries_on(boot, gpu_flee
     fleet.deploy().succeeded()
     assert box.engine()["cards"] == ["nvidia0", "nvidia1"]
     assert box.run("dpkg -S /usr/sbin/dockerd").startswith("docker-ce:")
+
+    # A newer Docker restarts the daemon, and so the service, which is proven again.
+    vendors.add_docker_ce(box.lab_host.files / "root", "5:26.1.6-1")
+    fleet.rigfleet("lock", "--upgrade", "docker").succeeded()
+    switch = fleet.deploy().succeeded().output.partition("Starting operation: Switch")[2]
+    assert "docker-ce is 5:26.1.5-1, not 5:26.1.6-1" in switch
+    assert box.engine()
+    assert fleet.changes() == []

@@ -5,7 +5,10 @@ import json
 import threading
 from pathlib import Path
 
+import bcrypt
 import pytest
+
+from rigfleet.lab.registry import Registry
 from tests.standins import engine
 from tests.support.fleet import RIGFLEET, read_until
 from tests.support.ssh import eventually
@@ -103,18 +106,82 @@ def test_plan_dry_run_and_an_unconfirmed_apply_change_nothing(box, fleet):
     before = box.run(state), box.invocation()
     plan = fleet.rigfleet("plan", "--detailed-exitcode")
     assert plan.status == 2
-    assert "(context: auto -> 4096)" in plan.stdout
-    assert "(context: auto -> 4096)" in fleet.pyinfra("--dry", "-y").succeeded().output
+    assert "context: auto -> 4096" in plan.stdout
+    assert "context: auto -> 4096" in fleet.pyinfra("--dry", "-y").succeeded().output
     assert "pass --yes" in fleet.rigfleet("apply").failed().output
     assert (box.run(state), box.invocation()) == before
+    assert not fleet.lock_file.exists()
 
 
-def test_a_bad_release_fails_with_its_log_and_the_old_one_comes_back(box, fleet):
-    fleet.describe([box], chat={"env": {"BEHAVIOUR": "crash"}})
-    output = fleet.deploy().failed().output
-    assert "ValueError: told to crash" in output
-    assert "chat is back on release" in output
-    assert "BEHAVIOUR" not in box.engine()["env"]
+def test_a_drop_in_is_drift_and_is_set_aside_not_lost(box, fleet):
+    fleet.describe([box], chat={})
+    folder = "/etc/systemd/system/rigfleet-chat.service.d"
+    box.run(f"mkdir {folder}; printf '[Service]\\nExecStartPre=false\\n' > {folder}/override.conf")
+    assert "its unit was edited" in fleet.deploy().succeeded().output
+    assert box.run(f"ls {folder}") == "override.conf.set-aside-by-rigfleet"
+    box.run("systemctl stop rigfleet-chat")
+    assert "it was stopped by hand" in fleet.rigfleet("status").succeeded().stdout
+    fleet.deploy().succeeded()
+    assert box.engine()
+
+
+def test_only_a_deep_look_finds_rot_that_keeps_size_and_time(box, fleet):
+    fleet.describe([box], chat={})
+    file = box.run("ls /var/lib/rigfleet/weights/*/tokenizer.json")
+    box.run(f"printf x | dd of={file} conv=notrunc; touch -d @1000000000 {file}")
+    fleet.rigfleet("status", "--detailed-exitcode").succeeded()
+    assert "tokenizer.json is missing or altered" in fleet.rigfleet("status", "--deep").stdout
+    fleet.rigfleet("apply", "--deep", "--yes").succeeded()
+    assert box.run(f"cat {file}") == "{}"
+
+
+def test_a_private_registry_is_used_and_its_password_left_nowhere(box, fleet, lab, tmp_path):
+    password = "PlantedLogin789"
+    hashed = bcrypt.hashpw(password.encode(), bcrypt.gensalt(4)).decode()
+    (tmp_path / "users").write_text(f"robot:{hashed}\n")
+    private = Registry(lab.network, lab.state, 5001)
+    private.start(auth={"htpasswd": {"realm": "lab", "path": str(tmp_path / "users")}})
+    chat = {"image": f"{private.address}/standin:0.22.0"}
+    access = {"insecure": True}
+    fleet.describe({box.name: {"registries": {private.address: access}}}, chat=chat)
+    assert "or is private (HTTP 401)" in fleet.deploy().failed().output
+    fleet.env["LOGIN"] = password
+    access |= {"username": "robot", "password": {"env": "LOGIN"}}
+    fleet.describe({box.name: {"registries": {private.address: access}}}, chat=chat)
+    assert password not in fleet.deploy("-vvv").succeeded().output
+    assert private.address in box.run("docker images --digests")
+    assert (
+        box.attempt("grep -rsE 'Planted[L]ogin|aut[h]s' /run/rigfleet /root /etc/rigfleet").stdout
+        == ""
+    )
+
+
+@pytest.mark.parametrize(("load", "restarts"), [("busy", False), ("stuck", True), ("deaf", True)])
+def test_the_watchdog_restarts_a_stuck_engine_and_leaves_a_busy_one(box, fleet, load, restarts):
+    fleet.describe({box.name: {"watchdog": "2s"}}, chat={})
+    fleet.deploy().succeeded()
+    before = box.invocation()
+    box.request(f"/become/{load}")
+    box.run("systemd-run -G curl -m 30 -d {} http://127.0.0.1:8000/v1/completions")
+    if restarts:
+        eventually(lambda: box.invocation() not in (before, "") and box.engine())
+        assert "Restarting chat: it has had work" in box.run("journalctl -u rigfleet_watchdog")
+    else:
+        box.run("for i in 1 2 3 4 5 6 7 8; do systemctl start rigfleet_watchdog; sleep 1; done")
+        assert box.invocation() == before
+        box.request("/become/idle")
+
+
+def test_the_watchdog_leaves_alone_an_engine_that_is_still_loading(box, fleet):
+    fleet.describe({box.name: {"watchdog": "1s"}}, chat={"env": {"START_SECONDS": 6}})
+    fleet.deploy().succeeded()
+    box.run("systemctl restart rigfleet-chat")
+    before = box.invocation()
+    eventually(box.engine)
+    assert box.invocation() == before
+    fleet.describe({box.name: {"watchdog": "off"}}, chat={})
+    fleet.deploy().succeeded()
+    assert box.run("find /etc -name '*watchdog*'") == ""
 
 
 def test_own_patches_are_guarded_by_the_stock_files_hash(box, fleet):
@@ -124,7 +191,7 @@ def test_own_patches_are_guarded_by_the_stock_files_hash(box, fleet):
         "--- a/greeting.py\n+++ b/greeting.py\n@@ -1,2 +1,2 @@\n"
         " def greet():\n-    return 'stock'\n+    return 'patched'\n"
     )
-    stock = hashlib.sha256(engine.GREETING).hexdigest()
+    stock = engine.GREETING_SHA256
     patches = [
         {"target": "greeting.py", "sha256": stock, "diff": "edit.diff"},
         {"target": "__init__.py", "sha256": hashlib.sha256(b"").hexdigest(), "file": "whole.py"},

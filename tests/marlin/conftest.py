@@ -7,10 +7,10 @@ import types
 from unittest.mock import MagicMock
 
 import pytest
-from tests.support.downloads import MARLIN, cpu_torch, stock_vllm
 
 from rigfleet.engines.builtin_patches import builtin_patches
 from rigfleet.onhost.overlays import apply
+from tests.support.downloads import MARLIN, cpu_torch, stock_vllm
 
 KERNELS = "vllm.model_executor.kernels.linear.mixed_precision"
 QUANTIZATION = "vllm.model_executor.layers.quantization"

@@ -1,9 +1,9 @@
 import hashlib
 
 import pytest
-from tests.support.downloads import MARLIN, stock_vllm
 
 from rigfleet.engines.builtin_patches import builtin_patches
+from tests.support.downloads import MARLIN, stock_vllm
 
 pytestmark = pytest.mark.network
 

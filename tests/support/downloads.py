@@ -10,9 +10,9 @@ from pathlib import Path
 from urllib.parse import urljoin
 
 import httpx
-from tests.support.availability import unavailable
 
 from rigfleet.lab.cpu_image import install_torch
+from tests.support.availability import unavailable
 
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "rigfleet-tests"
 SDIST = "vllm-0.22.0"

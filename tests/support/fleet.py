@@ -42,22 +42,26 @@ class FleetFolder:
         self.path = path
         self.env = {}
         self.manifest = path / "inventory/rigs.yaml"
+        self.lock_file = path / "inventory/rigs.lock"
         write_fleet_folder(path)
+
+    def lock(self):
+        return yaml.safe_load(self.lock_file.read_text())
 
     def write(self, **manifest):
         self.manifest.write_text(yaml.safe_dump({"version": 1, **manifest}, sort_keys=False))
 
     def rigfleet(self, *arguments):
-        return self._run([*RIGFLEET, *arguments])
+        return self.run([*RIGFLEET, *arguments])
 
     def pyinfra(self, *arguments):
-        return self._run([*PYINFRA, *arguments])
+        return self.run([*PYINFRA, *arguments])
 
     def start(self, command):
         """In the background, with stderr folded into stdout."""
         return self._popen(command, stderr=subprocess.STDOUT)
 
-    def _run(self, command):
+    def run(self, command):
         with self._popen(command, stderr=subprocess.PIPE) as process:
             try:
                 stdout, stderr = process.communicate(timeout=900)
@@ -87,3 +91,40 @@ def read_until(process, text):
         if text in line:
             return seen
     raise AssertionError(f"the command ended without printing {text!r}:\n{seen}")
+
+
+class LabFleet(FleetFolder):
+    """A fleet folder whose services default to the stand-in engine, on the CPU."""
+
+    def __init__(self, path, lab, hub, image):
+        super().__init__(path)
+        self.service = {"model": "acme/tiny", "image": image, "device": "cpu"}
+        self.defaults = {
+            "ssh": {"config": str(lab.ssh_config)},
+            "registries": {lab.registry.address: {"insecure": True}},
+            "mirrors": {"hub": {"url": hub.url}},
+        }
+
+    def describe(self, hosts, rollout=None, **services):
+        """`hosts` is a list of boxes, or a map from name to settings."""
+        hosts = hosts if isinstance(hosts, dict) else {box.name: {} for box in hosts}
+        self.write(
+            defaults=self.defaults,
+            hosts=hosts,
+            services={
+                name: {"hosts": list(hosts), **self.service, **settings}
+                for name, settings in services.items()
+            },
+            rollout={"ready_timeout": 60, **(rollout or {})},
+        )
+
+    def deploy(self, *arguments):
+        return self.pyinfra("-y", *arguments)
+
+    def status(self, service="chat"):
+        hosts = self.rigfleet("status", "--json").succeeded().json["hosts"]
+        return [host["services"][service] for host in hosts.values()]
+
+    def changes(self):
+        hosts = self.rigfleet("plan", "--json").succeeded().json["hosts"]
+        return [change for host in hosts.values() for change in host["changes"]]

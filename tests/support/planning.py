@@ -9,18 +9,25 @@ import yaml
 
 from rigfleet.domain import snapshot as seen
 from rigfleet.domain.pins import ImageBuild, ImagePin, ModelFacts, ModelFile, ModelPin, ServicePins
+from rigfleet.domain.release import Standing
+from rigfleet.domain.settings import Rollout
 from rigfleet.engines.builtin_patches import builtin_patches
 from rigfleet.manifest.validation import validate
-from rigfleet.planner.host import plan_host
+from rigfleet.planner.host import as_held, plan_host
 from rigfleet.planner.steps import StartRelease
+from rigfleet.planner.terms import Terms
 
 GIB = 2**30
 MARLIN_PAD = builtin_patches("vllm")["marlin-pad"]
+(STOCK_MARLIN,) = MARLIN_PAD.stock_hashes
 IMAGE = ImagePin("vllm/vllm-openai", "sha256:" + "a" * 64, {"amd64": ImageBuild(9 * GIB, "13.0")})
 HEADS = {"num_attention_heads": 24, "num_key_value_heads": 4}
 FILES = (ModelFile("model.safetensors", 20 * GIB, "sha256-" + "b" * 64),)
 WEIGHTS = ModelPin("acme/model", "c" * 40, FILES, ModelFacts({})).weights_id
 RUNNING = seen.Unit(True, "active", 100)
+TIMER = {"rigfleet_watchdog.timer": RUNNING}
+UNITS = {"docker.service": RUNNING, **TIMER}
+TERMS = Terms(Rollout(None, 1, 1200))
 
 
 def host(services=None, **settings):
@@ -42,7 +49,9 @@ def host(services=None, **settings):
 def pins(config=HEADS, cuda="13.0", **changes):
     image = replace(IMAGE, builds={"amd64": ImageBuild(9 * GIB, cuda)})
     model = ModelPin("acme/model", "c" * 40, FILES, ModelFacts(config))
-    return replace(ServicePins(image, model, {}, (MARLIN_PAD,), "no secrets"), **changes)
+    return replace(
+        ServicePins(image, model, {}, (MARLIN_PAD,), frozenset(), "no secrets"), **changes
+    )
 
 
 def gpu(index, name="NVIDIA GeForce RTX 3090", gib=24, bar1_gib=0.25, display=False):
@@ -86,9 +95,9 @@ def docker(**changes):
     return replace(ready, **changes)
 
 
-def store(version="0.22.0", marlin=min(MARLIN_PAD.stock_hashes), **changes):
+def store(version="0.22.0", marlin=STOCK_MARLIN, **changes):
     facts = seen.ImageFacts("/site/vllm", version, {MARLIN_PAD.target: marlin})
-    staged = seen.Store({}, {WEIGHTS: ()}, {IMAGE.digest: facts}, frozenset(), frozenset())
+    staged = seen.Store({}, {WEIGHTS: ()}, {IMAGE.digest: facts}, frozenset(), {}, frozenset())
     return replace(staged, **changes)
 
 
@@ -99,7 +108,11 @@ def snapshot(**changes):
         has_helper=True,
         packages={"libnccl2": seen.Package("2.30.7-1+cuda13.0")},
         config_files=frozenset({"firewall"}),
-        units={"docker.service": RUNNING},
+        installed={},
+        units=UNITS,
+        watchdog_s=300,
+        is_switching=False,
+        pruning_is_due=False,
         driver=seen.Driver("580.178.04", "580.178.04", None),
         docker=docker(),
         daemon_json=None,
@@ -113,10 +126,11 @@ def snapshot(**changes):
     return replace(staged, **changes)
 
 
-def plan(rig=None, pinned=None, **changes):
-    rig = rig or host()
+def plan(rig=None, pinned=None, terms=None, **changes):
+    state, terms = snapshot(**changes), replace(TERMS, **(terms or {}))
+    rig = as_held(rig or host(), state, terms)
     every = {service.name: pinned or pins() for service in rig.services}
-    return plan_host(rig, every, snapshot(**changes), 1200)
+    return plan_host(rig, every, state, terms)
 
 
 def step(plan, kind):
@@ -129,13 +143,27 @@ def start(service=None, pinned=None, **changes):
     return step(plan(host({"chat": service or {}}), pinned, **changes), StartRelease)
 
 
-def serving(started, **changes):
-    """Snapshot fields for a host on which that start was committed."""
-    spec = started.spec
-    instance = seen.Instance(
-        spec.id, spec.canonical(), started.binding, RUNNING, True, "no secrets", True
-    )
+def launch(service=None, pinned=None, **changes):
+    return start(service, pinned, **changes).launch
+
+
+def serving(*launches, hold=None, current=0, when="2026-01", **changes):
+    """Snapshot fields for a host on which these were committed, the latest first."""
+    releases = {
+        each.spec.id: seen.Proven(
+            each.spec.canonical(),
+            each.binding,
+            each.pins.image.reference,
+            each.pins.secret_names,
+            when,
+        )
+        for each in launches
+    }
+    history = tuple(each.spec.id for each in launches if not each.service.variant)
+    variants = {each.service.variant: each.spec.id for each in launches if each.service.variant}
+    standing = Standing(launches[current].spec.id, history, variants, hold)
+    instance = seen.Instance(standing, releases, RUNNING, True, frozenset(), "no secrets", True)
     return {
-        "instances": {spec.service: replace(instance, **changes)},
-        "store": store(releases=frozenset({spec.id})),
+        "instances": {launches[0].spec.service: replace(instance, **changes)},
+        "store": store(releases={id: release.spec for id, release in releases.items()}),
     }

@@ -50,6 +50,19 @@ class Box:
         """What the stand-in engine sees from inside its container."""
         return self.request("/inside", port=port)
 
+    def edition(self):
+        """Which release answers, by the variable that tests set to tell them apart."""
+        return (self.engine() or {"env": {}})["env"].get("EDITION")
+
+    def follow(self, command):
+        return subprocess.Popen(
+            [*self._ssh, f"sudo {command}"],
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.DEVNULL,
+            text=True,
+        )
+
     def invocation(self, service="chat"):
         """Changes at each start of the unit."""
         return self.run(f"systemctl show -P InvocationID rigfleet-{service}")

@@ -4,10 +4,10 @@ import socket
 from pathlib import Path
 
 import pytest
-from tests.support.fleet import FleetFolder
 
 from rigfleet.manifest.scaffold import CONTENTS
 from rigfleet.manifest.validation import DEFAULT_MANIFEST, validate
+from tests.support.fleet import PYINFRA, FleetFolder
 
 ROOT = Path(__file__).parents[2]
 
@@ -34,6 +34,12 @@ def test_the_starter_says_to_edit_its_address_first(fleet):
     message = "inventory/rigs.yaml:6: hosts.pair.address: edit this first"
     assert message in fleet.rigfleet("validate").succeeded().stderr
     assert message in fleet.pyinfra("-y").failed().stderr
+
+
+def test_the_manifests_groups_are_pyinfra_groups(fleet):
+    fleet.write(groups={"office": {}}, hosts={"a": {"groups": ["office"]}, "b": {}})
+    hosts = fleet.run([*PYINFRA[:-1], "debug-inventory", "--json"]).succeeded().json
+    assert {host["name"]: "office" in host["groups"] for host in hosts} == {"a": True, "b": False}
 
 
 def test_the_checkout_ships_the_same_inventory_as_init_writes():

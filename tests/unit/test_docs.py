@@ -2,8 +2,8 @@ import re
 from pathlib import Path
 
 from docs import render_keys
-
 from rigfleet.manifest.validation import validate
+from tests.support.fleet import FleetFolder
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *ROOT.glob("docs/*.md")]
@@ -13,9 +13,11 @@ def test_every_manifest_shown_is_valid(tmp_path):
     text = "".join(page.read_text() for page in PAGES)
     shown = re.findall(r"```yaml\n(version: 1.*?)```", text, re.S)
     assert shown
+    file = FleetFolder(tmp_path).manifest
+    (tmp_path / "ssh_config").touch()
     for manifest in shown:
-        (tmp_path / "rigs.yaml").write_text(manifest)
-        assert validate(tmp_path / "rigs.yaml").report() == ""
+        file.write_text(manifest)
+        assert validate(file).report() == ""
 
 
 def test_the_key_reference_matches_the_schema():

@@ -1,5 +1,4 @@
-import threading
-
+import gevent
 import pytest
 
 from rigfleet.domain.settings import Rollout
@@ -20,18 +19,22 @@ def groups(names):
     ],
 )
 def test_the_canary_goes_alone_and_each_batch_together(canary, batch, waves):
-    # A wave passes its barrier only if all of its hosts are switching at the same time.
-    barriers = {wave: threading.Barrier(len(wave), timeout=5) for wave in waves}
-    order = []
+    switching, seen = set(), []
 
     def switch(group):
-        wave = next(wave for wave in waves if group[0] in wave)
-        order.append(wave)
-        barriers[wave].wait()
+        switching.add(group[0])
+        gevent.sleep()
+        seen.append("".join(sorted(switching)))
+        gevent.sleep()
+        switching.remove(group[0])
         return True
 
-    assert list(Gate(Rollout(canary, batch, 60)).admit(groups("abcdef"), switch)) == []
-    assert order == [wave for wave in waves for _ in wave]
+    gate = Gate(Rollout(canary, batch, 60))
+    assert gate.admit(groups("abcdef"), switch) == []
+    assert list(dict.fromkeys(seen)) == waves
+    seen.clear()
+    gate.revert(switch)
+    assert list(dict.fromkeys(seen)) == waves[::-1]
 
 
 def test_a_failure_holds_back_later_batches_and_later_arrivals():
@@ -43,8 +46,7 @@ def test_a_failure_holds_back_later_batches_and_later_arrivals():
 
     held = [*gate.admit(groups("abcde"), switch), *gate.admit(groups("z"), switch)]
     assert sorted(tried) == ["a", "b", "c"]
-    assert [group for group, _ in held] == groups("dez")
-    assert "stopped when b failed" in held[0][1].problem
+    assert (held, gate.failed) == (groups("dez"), ("b",))
 
 
 def test_a_group_with_the_canary_in_it_leads_as_one():

@@ -122,10 +122,15 @@ def test_every_error_comes_at_once_with_its_line_and_a_suggestion(check):
         ('served_name: "chat\\n"', "served_name", "one line of text"),
         ("overrides: {piar: {}}", "overrides.piar", "Did you mean `pair`?"),
         ("overrides: {pair: {device: cpu, cards: [0]}}", "overrides.pair.cards", "takes no cards"),
-        ('overrides: {pair: {image: a, engine_version: "1.0.0"}}', "overrides.pair.engine_version", "not both"),
+        (
+            'overrides: {pair: {image: a, engine_version: "1.0.0"}}',
+            "overrides.pair.engine_version",
+            "not both",
+        ),
+        ("variants: {open: {listen: 0.0.0.0}}", "variants.open.listen", "opens the service"),
         ("env: {A: !!python/name:os.system x}", "env.A", "tags"),
     ],
-)  # fmt: skip
+)
 def test_one_mistake_gives_one_error(check, addition, path, message):
     ((line, found_path, found),) = errors(check(f"{MINIMAL}    {addition}\n"))
     assert (line, found_path) == (8, f"services.chat.{path}")
@@ -253,6 +258,25 @@ class TestPrecedence:
         assert (a.model, b.model) == (HubModel("c/d", "main"), HubModel("a/b", "v1"))
         assert (a.cards, a.api_key) == ((2,), Secret("file", "key"))
         assert (a.image, a.engine_version) == (None, "0.22.0")
+
+
+def test_a_variant_is_the_top_layer_and_each_value_knows_its_layer(check):
+    more = """\
+    args: {a: 1}
+    overrides: {pair: {context: 1, max_seqs: 1}}
+    variants: {max: {context: 2, args: {b: 2}}}
+"""
+    (chat,) = check(MINIMAL + more).fleet().hosts["pair"].services
+    variant = chat.variants["max"]
+    assert (chat.tuning, variant.tuning) == (
+        {"context": 1, "max_seqs": 1},
+        {"context": 2, "max_seqs": 1},
+    )
+    assert [variant.origins[key] for key in ("args.a", "max_seqs", "context")] == [
+        "services.chat",
+        "services.chat.overrides.pair",
+        "services.chat.variants.max",
+    ]
 
 
 def test_scalars_keep_their_spelling(check):

@@ -7,6 +7,7 @@ import subprocess
 import sys
 
 import pytest
+
 from tests.standins import gpus
 from tests.standins.gpus.kernel import nvml_table
 from tests.support.availability import unavailable

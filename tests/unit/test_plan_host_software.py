@@ -3,17 +3,19 @@
 import json
 
 import pytest
-from tests.support import planning as given
-from tests.support.planning import GIB, RUNNING, host, no_driver, pins, plan, step, system
 
 from rigfleet.domain.failure import Failure
 from rigfleet.domain.snapshot import Disk, Driver, NoPython, Package, Unit
 from rigfleet.planner import steps
 from rigfleet.planner.host import plan_host
+from tests.support import planning as given
+from tests.support.planning import GIB, RUNNING, host, no_driver, pins, plan, step, system
 
 AMPERE, VOLTA, KEPLER, BLACKWELL = 0x2204, 0x1DB6, 0x102D, 0x2B85
-OURS = frozenset(
-    {"firewall", "own_driver", "nouveau_blacklist", "modules_at_boot", "persistence_mode"}
+CONFIGURED = frozenset({"firewall", "nouveau_blacklist", "modules_at_boot", "persistence_mode"})
+OWN_DRIVER = {"driver": {"nvidia.ko": "580.178.04"}}
+CUDA_SOURCE = (
+    "debian-13 amd64 https://developer.download.nvidia.com/compute/cuda/repos/debian13/x86_64"
 )
 
 
@@ -28,21 +30,56 @@ def kinds(plan):
 @pytest.mark.parametrize(
     ("distribution", "wanted", "device", "folder", "selection", "packages"),
     [
-        (("debian", "12"), None, AMPERE, "debian12", "580", "nvidia-kernel-open-dkms nvidia-driver-cuda"),
-        (("debian", "13"), None, BLACKWELL, "debian13", "595", "nvidia-kernel-open-dkms nvidia-driver-cuda"),
+        (
+            ("debian", "12"),
+            None,
+            AMPERE,
+            "debian12",
+            "580",
+            "nvidia-kernel-open-dkms nvidia-driver-cuda",
+        ),
+        (
+            ("debian", "13"),
+            None,
+            BLACKWELL,
+            "debian13",
+            "595",
+            "nvidia-kernel-open-dkms nvidia-driver-cuda",
+        ),
         (("debian", "12"), None, VOLTA, "debian12", "580", "nvidia-kernel-dkms nvidia-driver-cuda"),
-        (("ubuntu", "22.04"), 580, AMPERE, "ubuntu2204", "580", "nvidia-dkms-580-open libnvidia-compute-580"),
-        (("ubuntu", "24.04"), 580, VOLTA, "ubuntu2404", "580", "nvidia-dkms-580 libnvidia-compute-580"),
-        (("ubuntu", "24.04"), 595, AMPERE, "ubuntu2404", "595", "nvidia-dkms-open libnvidia-compute"),
+        (
+            ("ubuntu", "22.04"),
+            580,
+            AMPERE,
+            "ubuntu2204",
+            "580",
+            "nvidia-dkms-580-open libnvidia-compute-580",
+        ),
+        (
+            ("ubuntu", "24.04"),
+            580,
+            VOLTA,
+            "ubuntu2404",
+            "580",
+            "nvidia-dkms-580 libnvidia-compute-580",
+        ),
+        (
+            ("ubuntu", "24.04"),
+            595,
+            AMPERE,
+            "ubuntu2404",
+            "595",
+            "nvidia-dkms-open libnvidia-compute",
+        ),
     ],
-)  # fmt: skip
+)
 def test_the_driver_suits_the_system_and_the_cards(
     distribution, wanted, device, folder, selection, packages
 ):
     planned = plan(branch(wanted), system=system(*distribution), **no_driver(device, device))
     install = step(planned, steps.InstallDriver)
-    assert install.repository.url.endswith(f"/compute/cuda/repos/{folder}/x86_64")
-    assert (install.selection, install.packages) == (
+    assert install.wanted.repository.url.endswith(f"/compute/cuda/repos/{folder}/x86_64")
+    assert (str(install.wanted.series), install.packages) == (
         selection,
         (*packages.split(), "nvidia-persistenced"),
     )
@@ -75,8 +112,8 @@ def test_our_own_driver_is_kept_held_and_persistent():
         "nvidia-container-toolkit": Package("1.20.0"),
         "libnccl2": Package("2"),
     }
-    stopped = {"nvidia-persistenced.service": Unit(False, "inactive", 0)}
-    planned = plan(config_files=OURS, packages=packages, units=stopped)
+    stopped = given.UNITS | {"nvidia-persistenced.service": Unit(False, "inactive", 0)}
+    planned = plan(installed=OWN_DRIVER, config_files=CONFIGURED, packages=packages, units=stopped)
     assert step(planned, steps.HoldPackages).names == ("nvidia-driver-cuda",)
     assert step(planned, steps.StartUnit).name == "nvidia-persistenced.service"
 
@@ -101,20 +138,44 @@ OLD = Driver("550.163.01", "550.163.01", None)
         (branch(595), no_driver(VOLTA), "take driver 580 at most, and this host would get 595"),
         (branch(570), no_driver(AMPERE), "the image's CUDA needs 580 or later"),
         (host(), {"driver": OLD}, "has driver 550.163.01, which rigfleet did not install"),
-        (host(), no_driver(AMPERE) | {"packages": {"nvidia-dkms-550": Package("550")}}, "no module for the running kernel"),
-        (host(), no_driver(AMPERE) | {"units": {"display-manager.service": RUNNING}}, "has a desktop"),
+        (
+            host(),
+            no_driver(AMPERE) | {"packages": {"nvidia-dkms-550": Package("550")}},
+            "no module for the running kernel",
+        ),
+        (
+            host(),
+            no_driver(AMPERE) | {"units": {"display-manager.service": RUNNING}},
+            "has a desktop",
+        ),
         (host(), no_driver(AMPERE) | {"system": system("arch", "")}, "driver: unmanaged"),
-        (host(), no_driver(AMPERE) | {"system": system(architecture="arm64")}, "no build for arm64"),
+        (
+            host(),
+            no_driver(AMPERE) | {"system": system(architecture="arm64")},
+            "no build for arm64",
+        ),
         (host(driver="unmanaged"), {"driver": OLD}, "needs driver 580 or later"),
         (host(driver="unmanaged"), no_driver(AMPERE), "driver does not work"),
-        (host({"chat": {"tensor_parallel": 2}}), no_driver(AMPERE), "1 usable card, and chat needs 2"),
+        (
+            host({"chat": {"tensor_parallel": 2}}),
+            no_driver(AMPERE),
+            "1 usable card, and chat needs 2",
+        ),
         (host(), {"docker": given.docker(version="20.10.24+dfsg1")}, "need 26.1 or later"),
-        (host(), {"docker": given.docker(cdi=False, containers=("db",))}, "would stop these containers: db"),
+        (
+            host(),
+            {"docker": given.docker(cdi=False, containers=("db",))},
+            "would stop these containers: db",
+        ),
         (host(), {"docker": None, "units": {}}, "a snap, Podman or a client"),
         (host(), {"daemon_json": "{oops"}, "daemon.json is not valid"),
-        (host(docker="unmanaged"), {"docker": given.docker(cdi=False)}, "unmanaged here, but needs"),
+        (
+            host(docker="unmanaged"),
+            {"docker": given.docker(cdi=False)},
+            "unmanaged here, but needs",
+        ),
     ],
-)  # fmt: skip
+)
 def test_what_is_known_to_fail_is_refused_before_any_change(rig, changes, message):
     with pytest.raises(Failure, match=message):
         plan(rig, **changes)
@@ -132,13 +193,18 @@ def test_a_cpu_service_needs_no_driver_nccl_or_toolkit():
         (host(), ("debian", "13"), "docker.io", None),
         (host(), ("debian", "12"), "docker-ce", "https://download.docker.com/linux/debian"),
         (host(), ("ubuntu", "22.04"), "docker-ce", "https://download.docker.com/linux/ubuntu"),
-        (host(mirrors={"docker": {"url": "http://m.example/"}}), ("debian", "13"), "docker-ce", "http://m.example/debian"),
+        (
+            host(mirrors={"docker": {"url": "http://m.example/"}}),
+            ("debian", "13"),
+            "docker-ce",
+            "http://m.example/debian",
+        ),
     ],
-)  # fmt: skip
+)
 def test_where_docker_comes_from(rig, distribution, packages, url):
     bare = system(*distribution, programs=frozenset({"curl", "nft", "nvidia-ctk"}))
-    install = step(plan(rig, system=bare, docker=None, units={}), steps.InstallPackages)
-    assert (install.names[0], install.repository and install.repository.url) == (packages, url)
+    install = step(plan(rig, system=bare, docker=None, units={}), steps.InstallPinned).wanted
+    assert (install.packages[0], install.repository and install.repository.url) == (packages, url)
 
 
 def test_daemon_json_is_merged_and_only_cdi_needs_a_restart():
@@ -154,13 +220,57 @@ def test_daemon_json_is_merged_and_only_cdi_needs_a_restart():
 
 
 def test_nccl_follows_the_manifest():
-    assert step(plan(packages={}), steps.InstallNccl).newest_cuda == 13
-    assert "InstallNccl" not in kinds(plan(host(nccl="unmanaged"), packages={}))
-    assert step(plan(host(nccl={"version": "2.27.7-1"})), steps.InstallNccl).version == "2.27.7-1"
+    assert step(plan(packages={}), steps.InstallPinned).wanted.name == "nccl 13"
+    assert "InstallPinned" not in kinds(plan(host(nccl="unmanaged"), packages={}))
+    exact = step(plan(host(nccl={"version": "2.27.7-1"})), steps.InstallPinned)
+    assert exact.versions == {"libnccl2": "2.27.7-1"}
+
+
+class TestPackagePins:
+    DOCKER = "debian-13 amd64 distribution"
+
+    def own_docker(self, pins, installed="26.1.5", **changes):
+        return plan(
+            terms={"packages": {self.DOCKER: pins}},
+            installed={"docker": {"docker.io": "26.1.5"}},
+            packages={"docker.io": Package(installed, held=True), "libnccl2": Package("2")},
+            **changes,
+        )
+
+    def test_adopted_software_is_recorded_and_never_pinned(self):
+        findings = [each for each in plan().findings if not isinstance(each, steps.Chosen)]
+        assert findings == [
+            steps.Adopted("driver", "580.178.04"),
+            steps.Adopted("nccl", "2.30.7-1+cuda13.0"),
+            steps.Adopted("docker", "28.3.0"),
+            steps.Adopted("toolkit", "unpackaged"),
+        ]
+
+    def test_a_wiped_host_gets_the_locked_driver_though_the_default_branch_is_newer(self):
+        locked = {CUDA_SOURCE: {"driver 590": {"nvidia.ko": "590.48.01"}}}
+        install = step(plan(terms={"packages": locked}, **no_driver(AMPERE)), steps.InstallDriver)
+        assert install.versions == {"nvidia.ko": "590.48.01"}
+
+    def test_with_no_lock_what_we_installed_is_pinned_as_it_is(self):
+        planned = self.own_docker({})
+        (pinned,) = [each for each in planned.findings if isinstance(each, steps.Pinned)]
+        assert pinned.versions == {"docker.io": "26.1.5"}
+        assert kinds(planned) == ["WriteRelease", "StartRelease"]
+
+    def test_an_upgrade_first_looks_up_the_newest(self):
+        assert step(self.own_docker({"docker": None}), steps.ChooseVersions).phase == "stage"
+
+    def test_a_changed_docker_is_put_back_inside_the_gate_and_never_under_others(self):
+        pins, running = {"docker": {"docker.io": "26.1.5"}}, given.serving(given.launch())
+        ours = given.docker(containers=("rigfleet-chat",))
+        repair = step(self.own_docker(pins, "26.1.6", docker=ours, **running), steps.InstallPinned)
+        assert (repair.phase, repair.change.reason) == ("switch", "docker.io is 26.1.6, not 26.1.5")
+        with pytest.raises(Failure, match="would stop these containers: db"):
+            self.own_docker(pins, "26.1.6", docker=given.docker(containers=("db",)), **running)
 
 
 def test_a_host_without_python_gets_it_first():
-    planned = plan_host(host(), {"chat": pins()}, NoPython("ubuntu", "24.04"), 60)
+    planned = plan_host(host(), {"chat": pins()}, NoPython("ubuntu", "24.04"), given.TERMS)
     assert kinds(planned) == ["InstallPython", "Deferred"]
 
 

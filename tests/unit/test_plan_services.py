@@ -1,14 +1,10 @@
 """The planner's decisions on cards, NCCL settings, patches and restarts."""
 
-from dataclasses import replace
-
 import pytest
-from tests.support.planning import HEADS, cards, gpu, host, pins, plan, serving, start, step, store
 
 from rigfleet.domain.failure import Failure
-from rigfleet.domain.release import Binding
-from rigfleet.domain.snapshot import Unit
-from rigfleet.planner.steps import AwaitInstance, StartRelease
+from rigfleet.planner.steps import StartRelease
+from tests.support.planning import HEADS, cards, gpu, host, launch, pins, plan, step, store
 
 SMALL = {"name": "NVIDIA GeForce RTX 3060", "gib": 12}
 INT4 = pins(HEADS | {"quantization_config": {"quant_method": "gptq"}})
@@ -35,7 +31,7 @@ def chosen(started):
     ],
 )
 def test_auto_takes_the_largest_size_that_heads_and_cards_allow(config, count, size):
-    started = start(pinned=pins(config), **alike(count))
+    started = launch(pinned=pins(config), **alike(count))
     assert (started.spec.tensor_parallel, len(started.spec.cards)) == (size, size)
 
 
@@ -58,19 +54,26 @@ def test_auto_takes_the_largest_size_that_heads_and_cards_allow(config, count, s
     ],
 )
 def test_which_cards_are_chosen(service, rig, expected):
-    assert chosen(start(service, **rig)) == expected
+    assert chosen(launch(service, **rig)) == expected
 
 
 def test_services_on_one_host_get_disjoint_cards():
     rig = host({"a": {}, "b": {"tensor_parallel": 2}, "c": {"cards": [0]}})
     starts = [each for each in plan(rig, **alike(5)).steps if isinstance(each, StartRelease)]
-    assert {each.instance: chosen(each) for each in starts} == {"c": [0], "b": [1, 2], "a": [3, 4]}
+    assert {each.instance: chosen(each.launch) for each in starts} == {
+        "c": [0],
+        "b": [1, 2],
+        "a": [3, 4],
+    }
 
 
 @pytest.mark.parametrize(
     ("services", "message"),
     [
-        ({"a": {"tensor_parallel": 5}}, "24 attention heads do not divide by 5.\nNext: choose one of 1, 2, 4, 8, 12,"),
+        (
+            {"a": {"tensor_parallel": 5}},
+            "24 attention heads do not divide by 5.\nNext: choose one of 1, 2, 4, 8, 12,",
+        ),
         ({"a": {"tensor_parallel": 3}}, "4 KV heads neither divide by 3"),
         ({"a": {"tensor_parallel": 4}}, "3 usable cards, and a needs 4"),
         ({"a": {"cards": ["all"]}}, "lists 3 cards, but would use 2"),
@@ -79,7 +82,7 @@ def test_services_on_one_host_get_disjoint_cards():
         ({"a": {"cards": [0, 1]}, "b": {"tensor_parallel": 2}}, "1 usable card, and b needs 2"),
         ({"a": {"model": {"path": "/srv/m"}}}, "there is no /srv/m/config.json"),
     ],
-)  # fmt: skip
+)
 def test_a_layout_that_cannot_start_is_refused(services, message):
     with pytest.raises(Failure, match=message):
         plan(host(services), **alike(3))
@@ -101,12 +104,22 @@ NO_P2P = CUMEM | {"NCCL_CUMEM_HOST_ENABLE": "0", "NCCL_P2P_DISABLE": "1"}
         ({"cards": [0, 1]}, alike(3, nvlink=[(1, 2)]), NO_P2P, True),
         ({"nccl": "none"}, alike(2), {}, False),
         ({"nccl": ["NCCL_PROTO=Simple"]}, alike(2), {"NCCL_PROTO": "Simple"}, False),
-        ({"nccl": ["NCCL_P2P_DISABLE=1"]}, alike(2, nvlink=[(0, 1)]), {"NCCL_P2P_DISABLE": "1"}, True),
-        ({"env": {"NCCL_P2P_DISABLE": True}}, alike(2, nvlink=[(0, 1)]), CUMEM | {"NCCL_P2P_DISABLE": "1"}, True),
+        (
+            {"nccl": ["NCCL_P2P_DISABLE=1"]},
+            alike(2, nvlink=[(0, 1)]),
+            {"NCCL_P2P_DISABLE": "1"},
+            True,
+        ),
+        (
+            {"env": {"NCCL_P2P_DISABLE": True}},
+            alike(2, nvlink=[(0, 1)]),
+            CUMEM | {"NCCL_P2P_DISABLE": "1"},
+            True,
+        ),
     ],
-)  # fmt: skip
+)
 def test_p2p_custom_all_reduce_and_the_allocator_move_together(service, rig, variables, peers_off):
-    command = start(service, **rig).command
+    command = launch(service, **rig).command
     assert {k: v for k, v in command.env.items() if k.startswith("NCCL")} == variables
     assert ("--disable-custom-all-reduce" in command.arguments) == peers_off
     assert ("PYTORCH_CUDA_ALLOC_CONF" in command.env) == peers_off
@@ -115,8 +128,8 @@ def test_p2p_custom_all_reduce_and_the_allocator_move_together(service, rig, var
 def test_expandable_segments_with_custom_all_reduce_is_refused():
     service = {"env": {"PYTORCH_CUDA_ALLOC_CONF": "expandable_segments:True"}}
     with pytest.raises(Failure, match="crashes the custom all-reduce"):
-        start(service, **alike(2, nvlink=[(0, 1)]))
-    start(service | {"args": {"disable_custom_all_reduce": True}}, **alike(2, nvlink=[(0, 1)]))
+        launch(service, **alike(2, nvlink=[(0, 1)]))
+    launch(service | {"args": {"disable_custom_all_reduce": True}}, **alike(2, nvlink=[(0, 1)]))
 
 
 def quantised(**config):
@@ -138,7 +151,7 @@ def quantised(**config):
 )
 def test_when_auto_mounts_the_marlin_patch(pinned, changes, mounted, note):
     planned = plan(pinned=pinned, **changes)
-    paths = [overlay.path for overlay in step(planned, StartRelease).overlays]
+    paths = [overlay.path for overlay in step(planned, StartRelease).launch.overlays]
     assert paths == ["/site/vllm/model_executor/kernels/linear/mixed_precision/marlin.py"] * mounted
     left_out = [each for each in planned.notes if "marlin-pad is left out" in each]
     assert [note in each for each in left_out] == [True] * bool(note)
@@ -150,44 +163,4 @@ def test_when_auto_mounts_the_marlin_patch(pinned, changes, mounted, note):
 )
 def test_a_listed_patch_is_refused_on_another_stock_file(image, message):
     with pytest.raises(Failure, match=message):
-        start({"patches": ["marlin-pad"]}, store=image)
-
-
-class TestRestarts:
-    def test_a_host_that_runs_the_release_needs_nothing(self):
-        assert plan(**serving(start())).steps == ()
-
-    def test_the_hash_ignores_order_uuids_secrets_and_the_proof(self):
-        one = start({"args": {"a": 1, "b": {"x": 1, "y": 2}}})
-        other = start(
-            {
-                "args": {"b": {"y": 2, "x": 1}, "a": "1"},
-                "api_key": {"env": "KEY"},
-                "ready": {"path": "/", "body": {}, "expect": "x"},
-            },
-            **cards(replace(gpu(0), uuid="GPU-9"), gpu(1), nvlink=[(0, 1)]),
-        )
-        assert one.spec.id == other.spec.id
-
-    def test_the_hash_of_a_known_release_never_moves(self):
-        assert start({"context": 4096, "env": {"A": "b"}}).spec.id == "a5d30a4130e1"
-
-    @pytest.mark.parametrize(
-        ("service", "changes", "reason"),
-        [
-            ({"context": 4096}, {}, "context: auto -> 4096"),
-            ({"args": {"dtype": "half"}, "port": 1}, {}, "args.dtype: unset -> half; port: 8000 -> 1"),
-            ({}, {"secrets_digest": "old"}, "a secret changed"),
-            ({}, {"binding": Binding("/var/lib/rigfleet", ("GPU-8", "GPU-1"), "none")}, "its cards, their links or `data_dir` changed"),
-            ({}, {"unit_intact": False}, "its unit was edited"),
-            ({}, {"unit": Unit(True, "inactive", 0)}, "its unit is inactive"),
-            ({}, {"unit": Unit(True, "active", 9999), "healthy": False}, "it fails its health check"),
-        ],
-    )  # fmt: skip
-    def test_a_restart_says_why(self, service, changes, reason):
-        change = start(service, **serving(start(), **changes)).change
-        assert (change.mark, change.restart, change.reason) == ("~", True, reason)
-
-    def test_a_server_that_is_still_loading_is_awaited_not_restarted(self):
-        (only,) = plan(**serving(start(), healthy=False)).steps
-        assert isinstance(only, AwaitInstance)
+        launch({"patches": ["marlin-pad"]}, store=image)

@@ -4,10 +4,10 @@ import sys
 from contextlib import contextmanager
 
 import pytest
-from tests.standins.engine import PROGRAM
-from tests.support.fleet import read_until
 
 from rigfleet.onhost import ready
+from tests.standins.engine import PROGRAM
+from tests.support.fleet import read_until
 
 OWN = {"path": "/v1/chat/completions", "body": {"messages": []}}
 

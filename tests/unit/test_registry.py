@@ -32,13 +32,18 @@ def platform(architecture, os="linux"):
 
 
 DOCUMENTS = {
-    "manifests/v1": {"manifests": [platform("amd64"), platform("arm64"), platform("unknown", "unknown")]},
+    "manifests/v1": {
+        "manifests": [platform("amd64"), platform("arm64"), platform("unknown", "unknown")]
+    },
     "manifests/amd64": {"config": {"digest": "c1"}, "layers": [{"size": 5}, {"size": 7}]},
     "manifests/arm64": {"config": {"digest": "c2"}, "layers": [{"size": 3}]},
     f"manifests/{DIGEST}": {"manifests": []},
-    "blobs/c1": {"architecture": "amd64", "config": {"Env": ["NVIDIA_REQUIRE_CUDA=cuda>=13.0 brand=x"]}},
+    "blobs/c1": {
+        "architecture": "amd64",
+        "config": {"Env": ["NVIDIA_REQUIRE_CUDA=cuda>=13.0 brand=x"]},
+    },
     "blobs/c2": {"architecture": "arm64", "config": {"Env": None}},
-}  # fmt: skip
+}
 
 
 class TokenRegistry(BaseHTTPRequestHandler):
@@ -76,7 +81,7 @@ def registry():
 
 
 def test_a_tag_resolves_to_its_index_with_each_build(registry):
-    pin = resolve_image(f"{registry}/acme/engine:v1", {})
+    pin = resolve_image(f"{registry}/acme/engine:v1")
     index = json.dumps(DOCUMENTS["manifests/v1"]).encode()
     assert pin.reference == f"{registry}/acme/engine@sha256:{hashlib.sha256(index).hexdigest()}"
     assert pin.builds == {"amd64": ImageBuild(12, "13.0"), "arm64": ImageBuild(3, None)}
@@ -93,4 +98,4 @@ def test_a_tag_resolves_to_its_index_with_each_build(registry):
 )
 def test_an_image_that_cannot_be_resolved_says_why(registry, image, message):
     with pytest.raises(Failure, match=message):
-        resolve_image(image.format(registry), {})
+        resolve_image(image.format(registry))

@@ -1,13 +1,13 @@
 import pytest
-from tests.support.planning import cards, gpu, start, store
 
 from rigfleet.engines import ENGINES
+from tests.support.planning import cards, gpu, launch, store
 
 VLLM = ENGINES["vllm"]
 
 
 def arguments(service, **changes):
-    return list(start(service, **cards(gpu(0)), **changes).command.arguments)
+    return list(launch(service, **cards(gpu(0)), **changes).command.arguments)
 
 
 def test_the_whole_command_line():

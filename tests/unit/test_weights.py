@@ -28,7 +28,7 @@ def fetch(hub, tmp_path, monkeypatch):
     def fetch(pin=None, token=None):
         pin = pin or resolve(hub, token)
         model = {"repo": pin.repo, "commit": pin.commit, "files": [*map(asdict, pin.files)]}
-        weights.fetch(str(tmp_path), pin.weights_id, model, hub.url, token, {}, print)
+        weights.fetch(str(tmp_path), pin.weights_id, model, [], hub.url, token, {}, print)
         return tmp_path / "weights" / pin.weights_id
 
     hub.publish(REPO)
@@ -89,7 +89,9 @@ def test_a_file_that_stays_corrupt_is_never_kept(hub, fetch, tmp_path, name):
     hub.faults[name] = ["corrupt", "corrupt"]
     with pytest.raises(Refusal, match="arrived corrupt twice"):
         fetch()
-    assert store.survey(DataDir(tmp_path))["weights"] == {}
+    (damaged,) = store.survey(DataDir(tmp_path))["weights"].values()
+    assert name in damaged
+    assert list(tmp_path.glob("weights/*/*")) == []
 
 
 def test_an_altered_file_shows_and_a_merely_touched_one_is_not_downloaded(hub, fetch, tmp_path):

@@ -5,12 +5,13 @@ from typing import Any
 
 import click
 
-from rigfleet.cli import deploy, lab, manifest, observe
+from rigfleet.cli import deploy, holds, lab, manifest, observe
 from rigfleet.domain.failure import Failure
 
 TASKS = {
     "Describe a fleet": [manifest.init, manifest.validate],
-    "Deploy": [deploy.plan, deploy.apply],
+    "Deploy": [deploy.plan, deploy.apply, deploy.lock],
+    "Depart from the manifest for a while": [holds.rollback, holds.stop, holds.start, holds.use],
     "Look at what runs": [observe.status, observe.logs],
     "Try it with no GPU": [lab.demo, lab.lab],
 }

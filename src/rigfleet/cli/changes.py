@@ -1,6 +1,6 @@
 """Showing what a deploy would change, or did."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict
 from typing import Any
 
@@ -8,34 +8,30 @@ from rigfleet.cli.terminal import echo
 from rigfleet.domain.quantities import format_bytes, plural
 from rigfleet.planner.steps import Change
 from rigfleet.rollout.rig import Rig
+from rigfleet.rollout.status import table
 
 COLOURS = {"+": "green", "~": "yellow", "-": "red"}
+DEFAULT = "default"
+Line = tuple[str, str | None]
+"""Text and its colour."""
 
 
 def pending(rig: Rig) -> list[Change]:
     return [step.change for step in rig.plan.steps]
 
 
-def show_plan(rigs: Mapping[str, Rig], err: bool = False) -> None:
-    for name, rig in rigs.items():
-        echo(name, err=err)
-        for change in pending(rig):
-            echo(change, COLOURS[change.mark], indent=2, err=err)
-        for note in rig.plan.notes:
-            echo(f"  {note}", indent=2, err=err)
-        if rig.failure:
-            echo(rig.failure, "red", indent=2, err=err)
-        elif not rig.plan.steps:
-            echo("no changes", indent=2, err=err)
+def show_plan(rigs: Mapping[str, Rig], layers: bool = False, err: bool = False) -> None:
+    _show_folded({name: tuple(_plan_lines(rig, layers)) for name, rig in rigs.items()}, err)
     echo(f"\nPlan: {_totals(rigs, [pending(rig) for rig in rigs.values()])}.", err=err)
 
 
 def show_outcome(rigs: Mapping[str, Rig], reported: set[str]) -> None:
     """`reported` are the hosts whose failure the plan has shown."""
-    for name, rig in rigs.items():
-        if rig.failure and name not in reported:
-            echo(f"\n{name}")
-            echo(rig.failure, "red", indent=2)
+    failed = {name: rig for name, rig in rigs.items() if rig.failure and name not in reported}
+    if failed:
+        echo("")
+        _show_folded({name: ((str(rig.failure), "red"),) for name, rig in failed.items()})
+    echo("\n" + "\n".join(table(rigs)))
     echo(f"\nDone: {_totals(rigs, [rig.made for rig in rigs.values()])}.")
 
 
@@ -44,7 +40,33 @@ def host_as_json(rig: Rig, changes: Sequence[Change]) -> dict[str, Any]:
         "changes": [asdict(change) for change in changes],
         "notes": list(rig.plan.notes),
         "error": str(rig.failure) if rig.failure else None,
+        "skipped": rig.skipped is not None,
     }
+
+
+def _plan_lines(rig: Rig, layers: bool) -> Iterator[Line]:
+    for change in pending(rig):
+        yield str(change), COLOURS[change.mark]
+        for value in change.values:
+            yield f"    {value}{f'  [{value.layer or DEFAULT}]' if layers else ''}", None
+    yield from ((f"  {note}", None) for note in rig.plan.notes)
+    if rig.failure:
+        yield str(rig.failure), "red"
+    elif rig.skipped:
+        yield f"skipped: {rig.skipped.problem}", "yellow"
+    elif not rig.plan.steps:
+        yield "no changes", None
+
+
+def _show_folded(by_host: Mapping[str, tuple[Line, ...]], err: bool = False) -> None:
+    """Hosts with the same lines are shown together."""
+    folded: dict[tuple[Line, ...], list[str]] = {}
+    for name, lines in by_host.items():
+        folded.setdefault(lines, []).append(name)
+    for lines, names in folded.items():
+        echo(", ".join(names), err=err)
+        for text, colour in lines:
+            echo(text, colour, indent=2, err=err)
 
 
 def _totals(rigs: Mapping[str, Rig], by_host: Sequence[Sequence[Change]]) -> str:

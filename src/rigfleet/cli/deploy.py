@@ -1,66 +1,94 @@
-"""`plan` and `apply`: the deploy that the plain pyinfra command runs."""
+"""`plan`, `apply` and `lock`: the deploy that the plain pyinfra command runs, and its pins."""
 
-import sys
+from functools import partial
 from pathlib import Path
 
 import click
 
 from rigfleet.cli import hosts, options
-from rigfleet.domain.failure import Failure
+from rigfleet.cli.terminal import echo
 
 
 @click.command()
-@options.manifest
-@options.limit
+@options.reaching_hosts
 @options.as_json
+@options.locked
+@options.deep
+@click.option("--layers", is_flag=True, help="Show which part of the manifest set each new value.")
 @options.detailed_exitcode("are changes to make")
-def plan(file: Path, limit: tuple[str, ...], as_json: bool, detailed_exitcode: bool) -> int:
+def plan(
+    file: Path,
+    limit: tuple[str, ...],
+    as_json: bool,
+    locked: bool,
+    deep: bool,
+    layers: bool,
+    detailed_exitcode: bool,
+) -> int:
     """Show what a deploy would change, and change nothing."""
-    with hosts.connect(file, limit, as_json) as session:
+    with hosts.connect(file, limit, as_json, locked=locked, deep=deep) as session:
         from rigfleet.cli import changes
 
-        session.each(lambda rig: rig.look())
+        session.prepare("serve")
         rigs = session.rigs
         if as_json:
             report = {name: changes.host_as_json(r, changes.pending(r)) for name, r in rigs.items()}
             options.print_json({"hosts": report})
         else:
-            changes.show_plan(rigs)
+            changes.show_plan(rigs, layers)
         if session.failed:
             return 1
         return 2 if detailed_exitcode and any(rig.plan.steps for rig in rigs.values()) else 0
 
 
 @click.command()
-@options.manifest
-@options.limit
-@options.as_json
-@click.option("-y", "--yes", is_flag=True, help="Do not ask before changing hosts.")
-def apply(file: Path, limit: tuple[str, ...], as_json: bool, yes: bool) -> int:
+@options.changing_hosts
+@options.locked
+@options.deep
+def apply(
+    file: Path, limit: tuple[str, ...], as_json: bool, yes: bool, locked: bool, deep: bool
+) -> int:
     """Show the changes, ask, and make them."""
-    with hosts.connect(file, limit, as_json) as session:
-        from rigfleet.api import serve
-        from rigfleet.cli import changes
-
-        session.prepare(serve)
-        rigs = session.rigs
-        changes.show_plan(rigs, err=as_json)
-        refused = {name for name, rig in rigs.items() if rig.failure}
-        if any(rig.plan.steps for rig in rigs.values()):
-            if not yes:
-                _confirm()
-            session.execute()
-            if not as_json:
-                changes.show_outcome(rigs, refused)
-        if as_json:
-            report = {name: changes.host_as_json(rig, rig.made) for name, rig in rigs.items()}
-            options.print_json({"hosts": report})
-        return 1 if session.failed else 0
+    with hosts.connect(file, limit, as_json, locked=locked, deep=deep) as session:
+        return session.deploy("serve", yes, as_json)
 
 
-def _confirm() -> None:
-    if not sys.stdin.isatty():
-        raise Failure("Nothing was changed: there is no terminal to ask at.", "pass --yes.")
-    if not click.confirm("Make these changes?", err=True):
-        click.echo("Nothing was changed.", err=True)
-        raise click.exceptions.Exit(1)
+@click.command()
+@options.reaching_hosts
+@click.option(
+    "--upgrade",
+    multiple=True,
+    is_flag=False,
+    flag_value="all",
+    metavar="[PIN]",
+    help="Move a pin: SERVICE, SERVICE.image, SERVICE.model, SERVICE.cards, driver, nccl, docker "
+    "or toolkit. Alone, it moves them all.",
+)
+@options.locked
+def lock(file: Path, limit: tuple[str, ...], upgrade: tuple[str, ...], locked: bool) -> int:
+    """Pin images, models, cards and packages in the lock file.
+
+    It changes no host. A package that no host has yet is pinned by the first deploy.
+    """
+    if upgrade and locked:
+        raise click.UsageError("--upgrade changes the lock, and --locked forbids that.")
+    with hosts.connect(file, limit, locked=locked) as session:
+        from rigfleet.rollout import goals
+
+        run = session.run
+        pins = run.resolver.lock
+        pins.upgrade(upgrade)
+        for host in run.fleet.hosts.values():
+            run.resolver.pin_names(host)
+        session.each(lambda rig: rig.look(partial(goals.serve, run, rig)))
+        for name, rig in session.rigs.items():
+            if trouble := rig.failure or rig.skipped:
+                echo(
+                    f"{name}: its cards and packages are not checked. {trouble.problem}",
+                    "yellow",
+                    err=True,
+                )
+        moved = list(pins.changes())
+        pins.save()
+        echo("\n".join([*moved, f"{pins.file} is {'written' if moved else 'up to date'}."]))
+        return 1 if locked and session.failed else 0

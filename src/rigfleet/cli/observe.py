@@ -17,21 +17,30 @@ FOLLOW_WAIT_S = 20
 
 
 @click.command()
-@options.manifest
-@options.limit
+@options.reaching_hosts
 @options.as_json
+@options.deep
 @options.detailed_exitcode("is drift")
-def status(file: Path, limit: tuple[str, ...], as_json: bool, detailed_exitcode: bool) -> int:
-    """Show each service's health and release, and any drift."""
-    with hosts.connect(file, limit, as_json) as session:
-        from rigfleet.cli.health import show_health, status_as_json
+def status(
+    file: Path, limit: tuple[str, ...], as_json: bool, deep: bool, detailed_exitcode: bool
+) -> int:
+    """Show each service's health, release and hold, and any drift."""
+    with hosts.connect(file, limit, as_json, deep=deep) as session:
+        from rigfleet.rollout.status import status_of, table
 
         session.each(lambda rig: rig.target.probe())
-        report = {name: status_as_json(rig) for name, rig in session.rigs.items()}
+        report = {name: status_of(rig) for name, rig in session.rigs.items()}
         if as_json:
             options.print_json({"hosts": report})
         else:
-            show_health(report)
+            echo("\n".join(table(session.rigs)))
+            for name, host in report.items():
+                for drift in host["drift"]:
+                    echo(f"{name}: drift: {drift}", "yellow")
+                if host["error"]:
+                    echo(f"{name}: {host['error']}", "red")
+            if any(host["drift"] for host in report.values()):
+                echo(f"`rigfleet apply{' --deep' if deep else ''}` repairs drift.")
         if session.failed:
             return 1
         return 2 if detailed_exitcode and any(host["drift"] for host in report.values()) else 0
@@ -39,8 +48,7 @@ def status(file: Path, limit: tuple[str, ...], as_json: bool, detailed_exitcode:
 
 @click.command()
 @click.argument("service", required=False)
-@options.manifest
-@options.limit
+@options.reaching_hosts
 @click.option(
     "-n", "--lines", type=click.IntRange(1), default=50, help="How many of the last lines."
 )
@@ -50,10 +58,10 @@ def logs(service: str | None, file: Path, limit: tuple[str, ...], lines: int, fo
 
     SERVICE may be left out where the hosts run only one.
     """
-    with hosts.connect(file, limit) as session:
+    with hosts.connect(file, limit, services=(service,) if service else ()) as session:
         rigs = session.rigs
         runs = {name: {s.name for s in rig.target.host.services} for name, rig in rigs.items()}
-        chosen = _choose_service(service, set().union(*runs.values()))
+        chosen = service or _only_service(set().union(*runs.values()))
         names = [name for name in rigs if chosen in runs[name]]
 
         def print_log(rig: "Rig") -> None:
@@ -75,8 +83,9 @@ def logs(service: str | None, file: Path, limit: tuple[str, ...], lines: int, fo
         return 1 if failed else 0
 
 
-def _choose_service(asked: str | None, known: set[str]) -> str:
-    if asked in known or (asked is None and len(known) == 1):
-        return asked or next(iter(known))
-    problem = f"These hosts have no service `{asked}`." if asked else "Which service?"
-    raise Failure(problem, f"name one of: {', '.join(sorted(known)) or 'there is none'}.")
+def _only_service(known: set[str]) -> str:
+    if len(known) != 1:
+        raise Failure(
+            "Which service?", f"name one of: {', '.join(sorted(known)) or 'there is none'}."
+        )
+    return next(iter(known))

@@ -28,6 +28,24 @@ limit = click.option(
 as_json = click.option("--json", "as_json", is_flag=True, help="Write one JSON document to stdout.")
 
 
+locked = click.option(
+    "--locked",
+    is_flag=True,
+    envvar="RIGFLEET_LOCKED",
+    help="Fail if the lock is missing, out of date or incomplete.",
+)
+deep = click.option("--deep", is_flag=True, help="Hash the weights again.")
+yes = click.option("-y", "--yes", is_flag=True, help="Do not ask before changing hosts.")
+
+
+def reaching_hosts(command: Command) -> Command:
+    return manifest(limit(command))
+
+
+def changing_hosts(command: Command) -> Command:
+    return reaching_hosts(as_json(yes(command)))
+
+
 def detailed_exitcode(what: str) -> Callable[[Command], Command]:
     return click.option("--detailed-exitcode", is_flag=True, help=f"Exit with 2 if there {what}.")
 

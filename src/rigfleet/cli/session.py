@@ -1,12 +1,15 @@
 """pyinfra inside this process, for the commands that reach hosts."""
 
 import logging
+import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from fnmatch import fnmatchcase
+from functools import partial
 from pathlib import Path
 
 import click
+import gevent
 from pyinfra import context, logger
 from pyinfra.api import Config, Host, Inventory, State
 from pyinfra.api.connect import connect_all, disconnect_all
@@ -14,18 +17,23 @@ from pyinfra.api.exceptions import PyinfraError
 from pyinfra.api.operations import run_ops
 from pyinfra.api.state import StateStage
 
+from rigfleet.cli import changes
 from rigfleet.cli.manifest import problems_as_json
 from rigfleet.cli.options import print_json
 from rigfleet.cli.terminal import echo
+from rigfleet.deploys import include
 from rigfleet.domain.failure import Failure
+from rigfleet.domain.settings import Fleet
 from rigfleet.manifest.problems import did_you_mean
 from rigfleet.manifest.validation import validate
 from rigfleet.rollout.inventory import pyinfra_groups
+from rigfleet.rollout.operations import meet
+from rigfleet.rollout.request import Request
 from rigfleet.rollout.rig import Rig
-from rigfleet.rollout.run import Reporter, Run
+from rigfleet.rollout.run import Run
 
 
-class ProgressOnly(Reporter):
+class ProgressOnly:
     """Plans and failures are shown together, in manifest order, once they are all known."""
 
     def planned(self, host: Host, rig: Rig) -> None:
@@ -38,50 +46,57 @@ class ProgressOnly(Reporter):
         if host.state.is_executing:
             echo(f"[{host.name}] failed; the cause follows at the end", "red", err=True)
 
+    def finished(self, rigs: dict[str, Rig]) -> None:
+        pass
+
 
 class Session:
-    def __init__(self, state: State, run: Run, hosts: list[Host]) -> None:
-        self.run = run
-        self.rigs = {host.name: run.rig(host) for host in hosts}
+    def __init__(self, state: State, run: Run) -> None:
+        self.run, self.rigs = run, run.rigs
         self._state = state
-        self._hosts = hosts
 
     @property
     def failed(self) -> bool:
         return any(rig.failure for rig in self.rigs.values())
 
-    def connect(self) -> None:
-        self._state.set_stage(StateStage.Connect)
-        with suppress(PyinfraError):  # That no host is left; each has its own reason.
-            connect_all(self._state)
-        for host in self._hosts:
-            if failure := getattr(host.connector, "failure", None):
-                self.rigs[host.name].fail(failure)
-
     def each(self, work: Callable[[Rig], object]) -> None:
         """On every connected host at once."""
 
         def in_context(host: Host) -> None:
-            rig = self.rigs[host.name]
-            with (
-                context.ctx_config.use(self._state.config.copy()),
-                context.ctx_host.use(host),
-                rig.failing_alone(),
-            ):
+            rig, config = self.rigs[host.name], self._state.config.copy()
+            with context.ctx_config.use(config), context.ctx_host.use(host), rig.failing_alone():
                 work(rig)
 
         assert self._state.pool is not None
-        self._state.pool.map(in_context, [host for host in self._hosts if host.connected])
+        self._state.pool.map(in_context, self._state.inventory.get_active_hosts())
 
-    def prepare(self, deploy: Callable[[], None]) -> None:
+    def prepare(self, deploy: str) -> None:
         self._state.set_stage(StateStage.Prepare)
-        self.each(lambda _: deploy())
+        self.each(lambda _: include(deploy))
 
-    def execute(self) -> None:
+    def deploy(self, deploy: str, yes: bool, as_json: bool) -> int:
+        """Plan, ask and execute. Returns the exit status."""
+        rigs = self.rigs
+        self.prepare(deploy)
+        changes.show_plan(rigs, err=as_json)
+        refused = {name for name, rig in rigs.items() if rig.failure}
+        has_work = any(rig.plan.steps for rig in rigs.values())
+        if has_work and not yes:
+            _confirm()
+        self._execute()
+        if as_json:
+            print_json(
+                {"hosts": {name: changes.host_as_json(r, r.made) for name, r in rigs.items()}}
+            )
+        elif has_work or any(rig.failure for name, rig in rigs.items() if name not in refused):
+            changes.show_outcome(rigs, refused)
+        return 1 if self.failed else 0
+
+    def _execute(self) -> None:
         self._state.set_stage(StateStage.Execute)
-        with suppress(PyinfraError):
+        with suppress(PyinfraError):  # That no host is left; each has its own reason.
             run_ops(self._state)
-        # pyinfra fails a host by itself when one of its facts or our code does.
+        # pyinfra fails a host by itself when one of its facts does, or on a bug of ours.
         for host in self._state.failed_hosts.copy():
             if not self.rigs[host.name].failure:
                 unexplained = Failure("An operation failed.", "see the messages above.")
@@ -89,29 +104,38 @@ class Session:
 
 
 @contextmanager
-def connected(file: Path, limit: Sequence[str], as_json: bool = False) -> Iterator[Session]:
+def connected(
+    file: Path, limit: Sequence[str], as_json: bool, request: Request
+) -> Iterator[Session]:
     verdict = validate(file)
     if verdict.errors:
         if as_json:
             print_json({"hosts": {}, "errors": problems_as_json(verdict.errors)})
         click.echo(verdict.report(), err=True)
         raise click.exceptions.Exit(1)
-    groups = pyinfra_groups(verdict, ProgressOnly())
+    run = Run(verdict.fleet(), request, ProgressOnly())
+    groups = pyinfra_groups(run, verdict)
     inventory = Inventory((groups.pop("all"), {}), **{k: (v, {}) for k, v in groups.items()})
-    hosts = _select(inventory, limit)
+    hosts = _running(request.services, run.fleet, _within(limit, inventory))
     _show_only_unexplained_trouble()
     state = State(check_for_changes=False)
     state.init(inventory, Config(), initial_limit=hosts)
-    session = Session(state, hosts[0].data.rigfleet_run, hosts)
     with context.ctx_state.use(state), context.ctx_inventory.use(inventory):
-        session.connect()
+        state.set_stage(StateStage.Connect)
+        with suppress(PyinfraError):
+            connect_all(state)
+        run.once(meet, partial(meet, run, state))
         try:
-            yield session
+            yield Session(state, run)
+        except KeyboardInterrupt:
+            if run.has_begun:
+                echo("A switch that has begun finishes or undoes itself on its host.", err=True)
+            raise
         finally:
             disconnect_all(state)
 
 
-def _select(inventory: Inventory, limit: Sequence[str]) -> list[Host]:
+def _within(limit: Sequence[str], inventory: Inventory) -> list[Host]:
     def matches(host: Host, pattern: str) -> bool:
         return pattern in ("all", *host.groups) or fnmatchcase(host.name, pattern)
 
@@ -119,11 +143,27 @@ def _select(inventory: Inventory, limit: Sequence[str]) -> list[Host]:
     for pattern in patterns:
         if not any(matches(host, pattern) for host in inventory):
             hint = did_you_mean(pattern, [*inventory.hosts, *inventory.groups])
-            raise Failure(
-                f"`--limit {pattern}` matches no host.{hint}",
-                "name a host or group of the manifest.",
-            )
+            problem = f"`--limit {pattern}` matches no host.{hint}"
+            raise Failure(problem, "name a host or group of the manifest.")
     return [host for host in inventory if any(matches(host, pattern) for pattern in patterns)]
+
+
+def _running(services: Sequence[str], fleet: Fleet, hosts: list[Host]) -> list[Host]:
+    runs = {host: {each.name for each in fleet.hosts[host.name].services} for host in hosts}
+    known = set().union(*runs.values())
+    for name in services:
+        if name not in known:
+            problem = f"These hosts have no service `{name}`.{did_you_mean(name, known)}"
+            raise Failure(problem, f"name one of: {', '.join(sorted(known)) or 'there is none'}.")
+    return [host for host in hosts if not services or runs[host].intersection(services)]
+
+
+def _confirm() -> None:
+    if not sys.stdin.isatty():
+        raise Failure("Nothing was changed: there is no terminal to ask at.", "pass --yes.")
+    if not click.confirm("Make these changes?", err=True):
+        click.echo("Nothing was changed.", err=True)
+        raise click.exceptions.Exit(1)
 
 
 def _show_only_unexplained_trouble() -> None:
@@ -133,3 +173,4 @@ def _show_only_unexplained_trouble() -> None:
     handler.setLevel(logging.WARNING)
     logger.addHandler(handler)
     logger.propagate = False
+    gevent.get_hub().NOT_ERROR += (KeyboardInterrupt,)  # Or gevent prints a traceback for Ctrl-C.

@@ -67,6 +67,22 @@ class ModelPin:
 
 
 @dataclass(frozen=True)
+class Choice:
+    """What `auto` settled on for a service on a host."""
+
+    inputs: str
+    cards: tuple[str, ...]
+    tensor_parallel: int
+
+
+Versions = Mapping[str, str]
+"""By package."""
+
+PackagePins = Mapping[str, Mapping[str, Versions | None]]
+"""By source, then by component. None asks the next host to look up the newest."""
+
+
+@dataclass(frozen=True)
 class LocalFile:
     content: bytes = field(repr=False)
 
@@ -93,5 +109,6 @@ class ServicePins:
     files: Mapping[str, LocalFile]
     patches: tuple[Patch, ...]
     """Those that the manifest lists, or under `auto` every built-in one."""
-    secrets_digest: str
+    secret_names: frozenset[str]
+    secrets_digest: str | None
     """Salted like the probe's, so that the two compare."""

@@ -49,3 +49,38 @@ class Binding:
     uuids: tuple[str, ...]
     peers: Peers
     """How the chosen cards can reach each other's memory."""
+
+
+@dataclass(frozen=True)
+class Hold:
+    """A user's wish that outlasts deploys and reboots, until `rigfleet start`."""
+
+    kind: Literal["stop", "variant", "rollback"]
+    by: str
+    since: str
+    variant: str | None = None
+    abandoned: str | None = None
+    """The release that a rollback left. The hold ends once the manifest asks for another."""
+
+    def __str__(self) -> str:
+        what = {
+            "stop": "stopped",
+            "variant": f"on variant {self.variant}",
+            "rollback": f"rolled back from {self.abandoned}",
+        }
+        return f"{what[self.kind]} by {self.by} since {self.since}"
+
+
+@dataclass(frozen=True)
+class Standing:
+    """Which of an instance's proven releases is which."""
+
+    current: str
+    history: tuple[str, ...]
+    """The manifest's own releases, the latest to run first. A rollback does not reorder them."""
+    variants: Mapping[str, str]
+    hold: Hold | None
+
+    @property
+    def is_stopped(self) -> bool:
+        return self.hold is not None and self.hold.kind == "stop"

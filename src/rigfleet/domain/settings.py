@@ -47,6 +47,8 @@ class Mirror:
 @dataclass(frozen=True)
 class RegistryAccess:
     insecure: bool = False
+    username: str | None = None
+    password: Secret | None = None
 
 
 @dataclass(frozen=True)
@@ -95,6 +97,19 @@ class Service:
     api_key: Secret | None
     args: Mapping[str, Any]
     env: Variables
+    origins: Mapping[str, str]
+    """The layer that set each key, such as `services.chat.overrides.quad` for `args.dtype`."""
+    variant: str | None
+    variants: Mapping[str, "Service"]
+
+    @property
+    def label(self) -> str:
+        return f"{self.name}/{self.variant}" if self.variant else self.name
+
+    @property
+    def forms(self) -> list["Service"]:
+        """Itself, and each of its variants."""
+        return [self, *self.variants.values()]
 
 
 @dataclass(frozen=True)
@@ -113,6 +128,7 @@ class Host:
     mirrors: Mapping[str, Mirror]
     registries: Mapping[str, RegistryAccess]
     download_env: Variables
+    watchdog_s: int | None
     services: tuple[Service, ...]
 
     @property
@@ -130,6 +146,9 @@ class Rollout:
     batch: int | str
     """A number of hosts, or a percentage such as "25%"."""
     ready_timeout_s: int
+    reverts: bool = False
+    skips_unreachable: bool = False
+    keep: int = 3
 
 
 @dataclass(frozen=True)

@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from rigfleet.domain.pins import ModelFacts
-from rigfleet.domain.release import Binding
+from rigfleet.domain.pins import ModelFacts, Versions
+from rigfleet.domain.release import Binding, Standing
 
 
 @dataclass(frozen=True)
@@ -103,7 +103,10 @@ class Store:
     """Each set of weights, with the names of its missing or altered files."""
     images: Mapping[str, ImageFacts]
     overlays: frozenset[str]
-    releases: frozenset[str]
+    releases: Mapping[str, Mapping[str, Any]]
+    """Each one's spec."""
+    pulled: frozenset[str]
+    """The images that rigfleet itself brought to this host."""
 
 
 @dataclass(frozen=True)
@@ -115,16 +118,32 @@ class ModelFolder:
 
 
 @dataclass(frozen=True)
-class Instance:
-    """A proven release, and what has become of its unit."""
+class Proven:
+    """A release that has given a right answer on this host."""
 
-    release: str
     spec: Mapping[str, Any]
     binding: Binding
+    image: str
+    secret_names: frozenset[str]
+    deployed_at: str
+    """When the run that brought it began. All hosts of one run share it."""
+
+
+@dataclass(frozen=True)
+class Instance:
+    """A service on a host: its proven releases, and what has become of its unit."""
+
+    standing: Standing
+    releases: Mapping[str, Proven]
     unit: Unit
     unit_intact: bool
+    secret_names: frozenset[str]
     secrets_digest: str | None
     healthy: bool
+
+    @property
+    def current(self) -> Proven:
+        return self.releases[self.standing.current]
 
 
 @dataclass(frozen=True)
@@ -132,6 +151,8 @@ class Snapshot:
     system: System
     has_helper: bool
     packages: Mapping[str, Package]
+    installed: Mapping[str, Versions]
+    """What rigfleet installed, by component. Anything else that a host has is adopted."""
     config_files: frozenset[str]
     units: Mapping[str, Unit]
     pci: tuple[PciCard, ...]
@@ -146,6 +167,9 @@ class Snapshot:
     store: Store
     model_folders: Mapping[str, ModelFolder]
     instances: Mapping[str, Instance]
+    watchdog_s: int | None
+    is_switching: bool
+    pruning_is_due: bool
 
     @property
     def serving(self) -> list[str]:

@@ -27,9 +27,13 @@ class Engine(Protocol):
     health_path: str
     capacity_pattern: str
     """Finds the KV cache's size in the log of a start."""
+    work_metrics: tuple[str, ...]
+    """Prometheus metrics that are above zero while requests wait or run."""
+    progress_metrics: tuple[str, ...]
+    """Those of which at least one moves while work gets done."""
 
-    def image(self, version: str, device: str) -> str:
-        """The maker's image."""
+    def image(self, version: str | None, device: str) -> str:
+        """The maker's image, of a default version if none is given."""
 
     def files(self, names: Sequence[str], patterns: Sequence[str]) -> list[str]:
         """Which of a repository's files to fetch. Empty if it has no weights that will do."""

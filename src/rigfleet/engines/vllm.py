@@ -13,6 +13,7 @@ from rigfleet.domain.release import Spec
 from rigfleet.engines.interface import CACHE_DIR, DRAIN_S, MODEL_DIR, PORT, Command
 from rigfleet.manifest.vocabulary import flags
 
+DEFAULT_VERSION = "0.29.0"
 IMAGES = {"gpu": "vllm/vllm-openai", "cpu": "vllm/vllm-openai-cpu"}
 
 # Configuration, tokenizer and model code, at the top or in a sentence-transformers module.
@@ -51,9 +52,16 @@ class Vllm:
     key_variable = "VLLM_API_KEY"
     health_path = "/health"
     capacity_pattern = r"KV cache size: [\d,]+ tokens|Maximum concurrency for .*?x"
+    work_metrics: tuple[str, ...] = ("vllm:num_requests_running", "vllm:num_requests_waiting")
+    # A long prefill counts no tokens until it ends, but the cache fills as it goes.
+    progress_metrics: tuple[str, ...] = (
+        "vllm:generation_tokens_total",
+        "vllm:prompt_tokens_total",
+        "vllm:kv_cache_usage_perc",
+    )
 
-    def image(self, version: str, device: str) -> str:
-        return f"{IMAGES[device]}:v{version.removeprefix('v')}"
+    def image(self, version: str | None, device: str) -> str:
+        return f"{IMAGES[device]}:v{(version or DEFAULT_VERSION).removeprefix('v')}"
 
     def files(self, names: Sequence[str], patterns: Sequence[str]) -> list[str]:
         if patterns:

@@ -29,19 +29,15 @@ def spawn(group: str, command: Sequence[str | Path], log: Path) -> None:
         )
 
 
-def is_alive(group: str) -> bool:
-    return bool(_members(group))
-
-
 def kill(group: str) -> None:
     deadline = time.monotonic() + 60
     while any(folder.exists() for folder in _folders(group)):
         if time.monotonic() > deadline:
             raise Failure(
-                f"Processes of {group} outlived SIGKILL: {sorted(_members(group))}.",
+                f"Processes of {group} outlived SIGKILL: {sorted(members(group))}.",
                 "wait for their I/O to end, then run `rigfleet lab down` again.",
             )
-        for pid in _members(group):
+        for pid in members(group):
             with suppress(ProcessLookupError):
                 os.kill(pid, signal.SIGKILL)
         for folder in _folders(group):
@@ -57,7 +53,7 @@ def _folders(group: str) -> list[Path]:
     return [ROOT / "unified" / group, ROOT / "systemd" / group]
 
 
-def _members(group: str) -> set[int]:
+def members(group: str) -> set[int]:
     pids: set[int] = set()
     for folder in _folders(group):
         for path, _, _ in os.walk(folder):

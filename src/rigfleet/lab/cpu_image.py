@@ -73,7 +73,7 @@ def _build(registry: Registry, tag: str) -> str:
         run("chroot", root, "sh", "-c", f"python3 -m compileall -q -j0 /{SITE} >/dev/null; true")
         run("tar", "--create", "--numeric-owner", "--file", layer, "--directory", root, ".")
         config = {"Entrypoint": ["vllm", "serve"], "Env": ["PATH=/usr/local/bin:/usr/bin:/bin"]}
-        return registry.push(REPOSITORY, tag, layer, config)
+        return registry.push(REPOSITORY, tag, [layer], config)
     finally:
         run("rm", "-rf", "--one-file-system", work)
 

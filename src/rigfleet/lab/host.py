@@ -52,6 +52,15 @@ class LabHost:
     def host_key(self) -> str:
         return (self.files / "etc/ssh/ssh_host_ed25519_key.pub").read_text().strip()
 
+    @property
+    def link(self) -> str:
+        """This machine's end of the host's network cable."""
+        return f"vb-{self._machine}"
+
+    @property
+    def cgroup(self) -> str:
+        return f"{self.network.bridge}/{self.name}"
+
     def create(self, base: Path, authorized_key: str) -> None:
         for name in ("upper", "work", "root", "docker", "containerd"):
             (self._folder / name).mkdir(parents=True)
@@ -82,11 +91,11 @@ class LabHost:
 
     def start(self) -> None:
         boot = ("sh", BOOT_SCRIPT, self._folder, self._machine, self.network.bridge)
-        cgroups.spawn(self._cgroup, ("unshare", "--mount", *boot), self._log)
+        cgroups.spawn(self.cgroup, ("unshare", "--mount", *boot), self._log)
 
     def wait_for_ssh(self) -> None:
         deadline = time.monotonic() + 90
-        while time.monotonic() < deadline and cgroups.is_alive(self._cgroup):
+        while time.monotonic() < deadline and cgroups.members(self.cgroup):
             try:
                 with socket.create_connection((self.address, 22), timeout=1) as connection:
                     if connection.recv(4) == b"SSH-":
@@ -101,8 +110,8 @@ class LabHost:
 
     def stop(self) -> None:
         """Cut the power."""
-        cgroups.kill(self._cgroup)
-        succeeds("ip", "link", "delete", f"vb-{self._machine}")
+        cgroups.kill(self.cgroup)
+        succeeds("ip", "link", "delete", self.link)
         # Where nspawn keeps a machine's mount tunnel; it tidies up only after a clean exit.
         for kind in ("propagate", "unix-export"):
             shutil.rmtree(f"/run/systemd/nspawn/{kind}/{self._machine}", ignore_errors=True)
@@ -118,7 +127,3 @@ class LabHost:
     @property
     def _machine(self) -> str:
         return f"{self.network.bridge}h{self.number}"
-
-    @property
-    def _cgroup(self) -> str:
-        return f"{self.network.bridge}/{self.name}"

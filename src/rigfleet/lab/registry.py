@@ -4,6 +4,7 @@ import hashlib
 import json
 import platform
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -23,14 +24,15 @@ ARCHITECTURES = {"x86_64": "amd64", "aarch64": "arm64"}
 class Registry:
     network: Network
     lab_folder: Path
+    port: int = 5000
 
     @property
     def address(self) -> str:
-        return f"{self.network.gateway}:5000"
+        return f"{self.network.gateway}:{self.port}"
 
-    def start(self) -> None:
-        config = self.lab_folder / "registry.json"
-        log = self.lab_folder / "registry.log"
+    def start(self, **more_settings: Any) -> None:
+        config = self.lab_folder / f"registry-{self.port}.json"
+        log = config.with_suffix(".log")
         settings = {
             "version": "0.1",
             "log": {"level": "error"},
@@ -38,13 +40,13 @@ class Registry:
             "storage": {"filesystem": {"rootdirectory": str(CACHE / "registry-storage")}},
             "http": {"addr": self.address},
         }
-        config.write_text(json.dumps(settings))
+        config.write_text(json.dumps(settings | more_settings))
         program = cached("registry", _unpack_registry) / "usr/bin/docker-registry"
         cgroups.spawn(self._cgroup, (program, "serve", config), log)
         with self._client() as client:
             for _ in range(100):
                 try:
-                    client.get("/").raise_for_status()
+                    client.get("/")
                     return
                 except httpx.TransportError:
                     time.sleep(0.1)
@@ -62,18 +64,18 @@ class Registry:
             )
         return f"{self.address}/{repository}:{tag}" if found.is_success else None
 
-    def push(self, repository: str, tag: str, layer: Path, config: dict[str, Any]) -> str:
-        """Publish one uncompressed tar file as an image, and return the image's name."""
-        with self._client() as client, layer.open("rb") as file:
-            digest = f"sha256:{hashlib.file_digest(file, 'sha256').hexdigest()}"
-            file.seek(0)
-            _upload(client, repository, digest, file)
+    def push(
+        self, repository: str, tag: str, layers: Sequence[Path], config: dict[str, Any]
+    ) -> str:
+        """Publish uncompressed tar files as an image, and return the image's name."""
+        with self._client() as client:
+            pushed = [_push_layer(client, repository, layer) for layer in layers]
             document = json.dumps(
                 {
                     "architecture": ARCHITECTURES[platform.machine()],
                     "os": "linux",
                     "config": config,
-                    "rootfs": {"type": "layers", "diff_ids": [digest]},
+                    "rootfs": {"type": "layers", "diff_ids": [each["digest"] for each in pushed]},
                 }
             ).encode()
             config_digest = f"sha256:{hashlib.sha256(document).hexdigest()}"
@@ -82,7 +84,7 @@ class Registry:
                 "schemaVersion": 2,
                 "mediaType": f"{OCI}.manifest.v1+json",
                 "config": _descriptor("config.v1+json", config_digest, len(document)),
-                "layers": [_descriptor("layer.v1.tar", digest, layer.stat().st_size)],
+                "layers": pushed,
             }
             client.put(
                 f"/{repository}/manifests/{tag}",
@@ -96,7 +98,7 @@ class Registry:
 
     @property
     def _cgroup(self) -> str:
-        return f"{self.network.bridge}/registry"
+        return f"{self.network.bridge}/registry-{self.port}"
 
 
 def _unpack_registry(folder: Path) -> None:
@@ -105,6 +107,15 @@ def _unpack_registry(folder: Path) -> None:
     run("apt-get", "update")
     run("apt-get", "download", "docker-registry", cwd=folder)
     run("dpkg-deb", "--extract", next(folder.glob("*.deb")), folder)
+
+
+def _push_layer(client: httpx.Client, repository: str, layer: Path) -> dict[str, Any]:
+    with layer.open("rb") as file:
+        digest = f"sha256:{hashlib.file_digest(file, 'sha256').hexdigest()}"
+        file.seek(0)
+        if not client.head(f"/{repository}/blobs/{digest}").is_success:
+            _upload(client, repository, digest, file)
+    return _descriptor("layer.v1.tar", digest, layer.stat().st_size)
 
 
 def _upload(client: httpx.Client, repository: str, digest: str, body: bytes | BinaryIO) -> None:

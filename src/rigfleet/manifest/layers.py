@@ -8,7 +8,7 @@ from rigfleet.manifest import schema
 from rigfleet.manifest.problems import KeyPath
 
 # Maps that say one thing, so that a mix of two layers would say nothing sensible.
-WHOLE: list[tuple[str, ...]] = [("model",), ("api_key",), ("sudo", "password")]
+WHOLE: list[tuple[str, ...]] = [("model",), ("api_key",)]
 MAPS_OF_WHOLES: list[tuple[str, ...]] = [("env",), ("download_env",)]
 
 # Two ways to say the same thing: the later layer's way displaces the earlier one's.
@@ -41,6 +41,17 @@ class Merged:
             return (*layer.path, *keys)
         return (*self.layers[0].path, *keys)
 
+    def origins(self) -> dict[str, str]:
+        """The layer that last set each key, and each entry of `args`, `env` and `files`."""
+        found = {}
+        for layer in self.layers:
+            name = ".".join(map(str, layer.path))
+            for key, value in layer.values.items():
+                found[key] = name
+                if key in ("args", "env", "files"):
+                    found |= {f"{key}.{entry}": name for entry in value or {}}
+        return found
+
 
 def section(data: dict[str, Any], key: str) -> dict[str, Any]:
     return data.get(key) or {}
@@ -58,23 +69,23 @@ def host_settings(data: dict[str, Any], name: str) -> Merged:
     return _merged({"address": name, "groups": []} | schema.defaults("$defs/hostSettings"), layers)
 
 
-def services_on(data: dict[str, Any], host: str) -> Iterator[tuple[str, Merged]]:
-    """A host's services, in order of name, so that their order in the file decides nothing."""
+def services_on(data: dict[str, Any], host: str) -> Iterator[tuple[str, Merged, dict[str, Merged]]]:
+    """A host's services and their variants, by name, so that the file's order decides nothing."""
     names = [*groups_of(data, host), host]
     for name, service in sorted(section(data, "services").items()):
         if set(names).isdisjoint(service.get("hosts", [])):
             continue
-        own = {key: value for key, value in service.items() if key not in ("hosts", "overrides")}
-        overrides = section(service, "overrides")
+        own = {k: v for k, v in service.items() if k not in ("hosts", "overrides", "variants")}
+        overrides, variants = section(service, "overrides"), section(service, "variants")
         layers = [Layer(("services", name), own)] + [
             Layer(("services", name, "overrides", target), section(overrides, target))
             for target in names
             if target in overrides
         ]
-        merged = _merged({"served_name": name} | schema.defaults("$defs/serviceSettings"), layers)
-        if "image" in merged.values:
-            del merged.values["engine_version"]
-        yield name, merged
+        defaults = {"served_name": name} | schema.defaults("$defs/serviceSettings")
+        tops = {v: Layer(("services", name, "variants", v), section(variants, v)) for v in variants}
+        varied = {variant: _merged(defaults, [*layers, top]) for variant, top in tops.items()}
+        yield name, _merged(defaults, layers), varied
 
 
 def rollout_settings(data: dict[str, Any]) -> dict[str, Any]:
@@ -98,7 +109,7 @@ def _merge(lower: dict[str, Any], upper: dict[str, Any], path: tuple[str, ...]) 
             result.pop(key, None)
         elif isinstance(value, dict):
             below = result.get(key)
-            whole = (*path, key) in WHOLE or path in MAPS_OF_WHOLES
+            whole = (*path, key) in WHOLE or path in MAPS_OF_WHOLES or key == "password"
             base = below if isinstance(below, dict) and not whole else {}
             result[key] = _merge(base, value, (*path, key))
         else:

@@ -34,6 +34,10 @@ def host_rules(host: Merged, folder: Path) -> Iterator[Problem]:
     for key in ("key", "config"):
         if name := section(host.values, "ssh").get(key):
             yield from _readable(host.origin("ssh", key), folder, name)
+    for name, access in section(host.values, "registries").items():
+        if ("username" in access) != ("password" in access):
+            missing = "password" if "username" in access else "username"
+            yield Problem((*host.origin("registries", name), missing), "this key is required.")
 
 
 def service_rules(service: Merged, folder: Path) -> Iterator[Problem]:

@@ -12,6 +12,7 @@ CONTENTS = {
     DEFAULT_MANIFEST: STARTER / "rigs.yaml",
     Path("inventory/rigs.py"): STARTER / "rigs.py.in",
     Path("deploys/serve.py"): STARTER / "serve.py.in",
+    Path("deploys/rollback.py"): STARTER / "rollback.py.in",
     Path("schemas/rigs.schema.json"): SCHEMA_FILE,
 }
 

@@ -36,8 +36,8 @@ def defaults(pointer: str) -> dict[str, Any]:
     return {key: rule["default"] for key, rule in part["properties"].items() if "default" in rule}
 
 
-def check(data: Any) -> list[Problem]:
-    errors = _Validator(schema()).iter_errors(data)
+def check(data: Any, against: Any = None) -> list[Problem]:
+    errors = _Validator(against or schema()).iter_errors(data)
     return list(dict.fromkeys(problem for error in errors for problem in _explain(error)))
 
 
@@ -88,6 +88,8 @@ def _expected(rule: dict[str, Any]) -> str:
         return str(rule["title"])
     if "enum" in rule:
         return " or ".join(f"`{value}`" for value in rule["enum"] if value is not None)
+    if "pattern" in rule:
+        return f"text that matches {rule['pattern']}"
     types = [rule["type"]] if isinstance(rule["type"], str) else rule["type"]
     expected = " or ".join(TYPE_NAMES[name] for name in types if name != "null")
     if "minimum" in rule:

@@ -35,8 +35,18 @@ TUNING_KEYS = (
 def fleet(manifest: Path, merged: Mapping[str, Any]) -> Fleet:
     hosts = {name: _host(name, host, manifest.parent) for name, host in merged["hosts"].items()}
     rollout = merged["rollout"]
-    timeout = _seconds(rollout["ready_timeout"])
-    return Fleet(manifest, hosts, Rollout(rollout.get("canary"), rollout["batch"], timeout))
+    return Fleet(
+        manifest,
+        hosts,
+        Rollout(
+            canary=rollout.get("canary"),
+            batch=rollout["batch"],
+            ready_timeout_s=_seconds(rollout["ready_timeout"]),
+            reverts=rollout["on_failure"] == "revert",
+            skips_unreachable=rollout["unreachable"] == "skip",
+            keep=rollout["keep"],
+        ),
+    )
 
 
 def _host(name: str, values: Mapping[str, Any], folder: Path) -> Host:
@@ -57,9 +67,11 @@ def _host(name: str, values: Mapping[str, Any], folder: Path) -> Host:
         data_dir=values["data_dir"].rstrip("/"),
         mirrors={key: Mirror(**value) for key, value in values.get("mirrors", {}).items()},
         registries={
-            key: RegistryAccess(**value) for key, value in values.get("registries", {}).items()
+            key: RegistryAccess(**value | {"password": _secret(value.get("password"))})
+            for key, value in values.get("registries", {}).items()
         },
         download_env=_variables(values.get("download_env", {})),
+        watchdog_s=None if values["watchdog"] == "off" else _seconds(values["watchdog"]),
         services=tuple(_service(key, each, folder) for key, each in values["services"].items()),
     )
 
@@ -72,7 +84,9 @@ def _driver(value: Any) -> Any:
     return DriverChoice(int(version.split(".")[0]) if version else nvidia.get("branch"), version)
 
 
-def _service(name: str, values: Mapping[str, Any], folder: Path) -> Service:
+def _service(
+    name: str, values: Mapping[str, Any], folder: Path, variant: str | None = None
+) -> Service:
     patches = _auto_or_list(values["patches"])
     return Service(
         name=name,
@@ -95,6 +109,12 @@ def _service(name: str, values: Mapping[str, Any], folder: Path) -> Service:
         api_key=_secret(values.get("api_key")),
         args={flag: _argument(value) for flag, value in values.get("args", {}).items()},
         env=_variables(values.get("env", {})),
+        origins=values["origins"],
+        variant=variant,
+        variants={
+            label: _service(name, each, folder, label)
+            for label, each in values.get("variants", {}).items()
+        },
     )
 
 

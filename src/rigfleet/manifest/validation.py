@@ -64,21 +64,32 @@ def validate(file: Path) -> Verdict:
 def _merge(data: Any, folder: Path) -> tuple[dict[str, Any], list[Problem], list[Problem]]:
     errors = list(rules.references(data))
     warnings: list[Problem] = []
-    hosts = {}
+    hosts: dict[str, Any] = {}
     for name in data["hosts"]:
         host = layers.host_settings(data, name)
-        services = dict(layers.services_on(data, name))
+        found = list(layers.services_on(data, name))
+        services = {key: service for key, service, _ in found}
         warnings += rules.placeholder(host)
         errors += rules.host_rules(host, folder)
         errors += rules.port_clashes(name, services)
-        for service in services.values():
+        hosts[name] = host.values | {"services": {}}
+        for key, service, variants in found:
             errors += rules.service_rules(service, folder)
-        hosts[name] = host.values | {"services": {key: s.values for key, s in services.items()}}
+            others = {other: each for other, each in services.items() if other != key}
+            for variant in variants.values():
+                errors += rules.service_rules(variant, folder)
+                errors += rules.port_clashes(name, others | {key: variant})
+            varied = {label: _with_origins(variant) for label, variant in variants.items()}
+            hosts[name]["services"][key] = _with_origins(service) | {"variants": varied}
     return (
         {"version": 1, "hosts": hosts, "rollout": layers.rollout_settings(data)},
         errors,
         warnings,
     )
+
+
+def _with_origins(service: layers.Merged) -> dict[str, Any]:
+    return service.values | {"origins": service.origins()}
 
 
 def _without(value: Any, faulty: set[KeyPath], path: KeyPath) -> Any:

@@ -25,6 +25,10 @@ def survey() -> dict[str, Any]:
     }
 
 
+def process_of(container: str) -> int:
+    return int(_get(f"/containers/{container}/json")["State"]["Pid"])
+
+
 def _get(path: str) -> Any:
     connection = http.client.HTTPConnection("docker")
     connection.sock = socket.socket(socket.AF_UNIX)

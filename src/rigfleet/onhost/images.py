@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
+import hashlib
 import json
 import subprocess
+import tempfile
 import time
+from base64 import b64encode
+from pathlib import Path
 
-from .layout import DataDir
-from .system import Refusal, Say, attempt, read_text, write_json
+from .layout import RUNTIME, DataDir
+from .system import Refusal, Say, attempt, read_text, write, write_json
 
 # Runs in the image. It imports nothing of the engine, which takes seconds and may want a GPU.
 INSPECTOR = """
@@ -27,12 +31,30 @@ print(json.dumps({
 SANDBOX = ("docker", "run", "--rm", "--pull=never", "--network=none", "--log-driver=none")
 
 
-def pull(reference: str, say: Say) -> None:
+def pull(data_dir: str, reference: str, logins: dict[str, str], say: Say) -> None:
+    """`logins` has `user:password` by registry. It is in no file that outlives the pull."""
+    write(pull_note(DataDir(data_dir), reference), reference)
+    with tempfile.TemporaryDirectory(dir=RUNTIME) as config:
+        auths = {name: {"auth": b64encode(each.encode()).decode()} for name, each in logins.items()}
+        write(Path(config, "config.json"), json.dumps({"auths": auths}), 0o600)
+        _pull(["docker", *(["--config", config] if logins else []), "pull", reference], say)
+
+
+def pull_note(data: DataDir, reference: str) -> Path:
+    """Says that rigfleet, not the user, brought this image, and so may remove it."""
+    return data.images / f"{hashlib.sha256(reference.encode()).hexdigest()[:12]}.pulled"
+
+
+def facts_file(data: DataDir, reference: str) -> Path:
+    return data.images / f"{reference.rpartition(':')[2]}.json"
+
+
+def _pull(command: list[str], say: Say) -> None:
     output: list[str] = []
     layers = done = 0
     reported = time.monotonic()
     with subprocess.Popen(
-        ["docker", "pull", reference], stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
+        command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
     ) as docker:
         for line in docker.stdout or ():
             output.append(line)
@@ -43,11 +65,13 @@ def pull(reference: str, say: Say) -> None:
                 reported = time.monotonic()
     if docker.returncode:
         evidence = "".join(output[-5:])
-        raise Refusal(f"Docker could not pull {reference}.", _after_failed_pull(evidence), evidence)
+        raise Refusal(
+            f"Docker could not pull {command[-1]}.", _after_failed_pull(evidence), evidence
+        )
 
 
 def inspect(data_dir: str, reference: str, package: str, targets: list[str]) -> None:
-    cache = DataDir(data_dir).images / f"{reference.rpartition(':')[2]}.json"
+    cache = facts_file(DataDir(data_dir), reference)
     known = json.loads(read_text(cache) or "{}").get("stock_hashes", {})
     script = ("--entrypoint=python3", reference, "-c", INSPECTOR, package, *{*known, *targets})
     done = attempt(*SANDBOX, *script, timeout=300)
@@ -72,6 +96,11 @@ def read_file(reference: str, path: str) -> bytes:
 def _after_failed_pull(output: str) -> str:
     if "no space left" in output:
         return "free space on the disk that holds Docker's images, and run again."
-    if "unauthorized" in output or "denied" in output:
-        return "run `docker login` as root on the host, and run again."
+    if any(word in output for word in ("unauthorized", "denied", "no basic auth")):
+        return "set this registry's `username` and `password` under `registries`."
+    if "manifest unknown" in output or "not found" in output:
+        return (
+            "the registry no longer has the pinned image. Push it there again, or move the pin "
+            "with `rigfleet lock --upgrade SERVICE.image`."
+        )
     return "check that the host's Docker can reach the registry, through its own proxy if need be."

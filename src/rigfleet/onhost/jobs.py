@@ -12,35 +12,44 @@ from typing import Any
 
 from . import layout
 from .main import perform
-from .system import Refusal, attempt, read_text, run, write
+from .system import Refusal, attempt, locked, read_text, run, write
 
 LONGEST_WAIT_S = 10
+TRANSIENT_UNITS = Path("/run/systemd/transient")
 
 
 def start(name: str, id: str, action: str, request: dict[str, Any], preempt: bool) -> Any:
     """Begin a job and follow it. Asking twice with the same id begins it once."""
     folder = _folder(name, id)
-    if not folder.exists():
-        if _is_running(name):
-            if not preempt:
-                raise Refusal(
-                    f"Another deploy's {name} is still running on this host.",
-                    f"wait for it and run again; `journalctl -fu {_unit(name)}` follows it.",
-                )
-            attempt("systemctl", "stop", _unit(name))
-        for old in layout.JOBS.glob(f"{name}-*"):
-            shutil.rmtree(old)
-        folder.mkdir(mode=0o700, parents=True)
-        write(folder / "request", json.dumps({"action": action, "request": request}), 0o600)
-        write(folder / "call", json.dumps({"folder": str(folder)}))
-        helper = Path(__file__).parent.parent
-        run(
-            *("systemd-run", "--quiet", "--collect", f"--unit={_unit(name)}"),
-            f"--description=rigfleet's {name}",
-            f"--property=StandardInput=file:{folder}/call",
-            *(sys.executable, "-I", helper, "jobs.execute"),
-        )
+    # Under a lock, because the session that a lost link left behind may be here too.
+    with locked(f"start-{name}"):
+        if not folder.exists():
+            _launch(name, folder, {"action": action, "request": request}, preempt)
     return follow(name, id, 0)
+
+
+def _launch(name: str, folder: Path, job: dict[str, Any], preempt: bool) -> None:
+    if preempt and is_running(name):
+        attempt("systemctl", "stop", _unit(name))
+    if not await_end(name):
+        raise Refusal(
+            f"An earlier {name} is still running on this host.",
+            f"wait for it and run again; `journalctl -fu {_unit(name)}` follows it.",
+        )
+    for old in layout.JOBS.glob(f"{name}-*"):
+        shutil.rmtree(old)
+    folder.mkdir(mode=0o700, parents=True)
+    write(folder / "request", json.dumps(job), 0o600)
+    write(folder / "call", json.dumps({"folder": str(folder)}))
+    helper = Path(__file__).parent.parent
+    run(
+        *("systemd-run", "--quiet", "--collect", f"--unit={_unit(name)}"),
+        f"--description=rigfleet's {name}",
+        f"--property=StandardInput=file:{folder}/call",
+        f"--property=ExecStopPost={sys.executable} -I {helper} jobs.clean_up",
+        "--property=TimeoutStopSec=120",
+        *(sys.executable, "-I", helper, "jobs.execute"),
+    )
 
 
 def follow(name: str, id: str, seen: int) -> dict[str, Any]:
@@ -49,20 +58,20 @@ def follow(name: str, id: str, seen: int) -> dict[str, Any]:
     began = time.monotonic()
     while True:
         waited = time.monotonic() - began
-        reply = read_text(folder / "reply")
+        # Not before its unit has gone, or the next probe would take it for one that still runs.
+        ended = not is_running(name)
+        reply = read_text(folder / "reply") if ended else None
         lines = (read_text(folder / "progress") or "").split("\n")[seen:-1]
         if reply or (lines and waited > 1):
             return {"lines": lines, "reply": json.loads(reply) if reply else None}
-        if waited > LONGEST_WAIT_S or not folder.exists():
-            break
+        if ended or not folder.exists():
+            raise Refusal(
+                f"The {name} was cut short, by a reboot or a signal on the host.",
+                "run again; it carries on from what the host has.",
+            )
+        if waited > LONGEST_WAIT_S:
+            return {"lines": [], "reply": None}
         time.sleep(0.05)
-    # In this order: a job writes its reply before it ends.
-    if (folder.exists() and _is_running(name)) or (folder / "reply").exists():
-        return {"lines": [], "reply": None}
-    raise Refusal(
-        f"The {name} was cut short, by a reboot or by another deploy.",
-        "run again; it carries on from what the host has.",
-    )
 
 
 def execute(folder: str) -> None:
@@ -82,6 +91,25 @@ def execute(folder: str) -> None:
     write(Path(folder, "reply"), json.dumps(reply))
 
 
+def clean_up(folder: str) -> None:
+    """systemd calls this once a job has ended, even if it was killed."""
+    Path(folder, "request").unlink(missing_ok=True)
+    if Path(folder).name.startswith("switch-"):
+        from .switch import recover
+
+        recover()
+
+
+def await_end(name: str) -> bool:
+    """Wait a little for a job of any run, and say whether it has ended."""
+    deadline = time.monotonic() + LONGEST_WAIT_S
+    while is_running(name):
+        if time.monotonic() > deadline:
+            return False
+        time.sleep(0.05)
+    return True
+
+
 def _folder(name: str, id: str) -> Path:
     return layout.JOBS / f"{name}-{id}"
 
@@ -91,5 +119,6 @@ def _unit(name: str) -> str:
     return f"rigfleet_{name}.service"
 
 
-def _is_running(name: str) -> bool:
-    return attempt("systemctl", "is-active", "--quiet", _unit(name)).returncode == 0
+def is_running(name: str) -> bool:
+    # The file is there for as long as the unit is. Asking systemd would log a line if it is not.
+    return (TRANSIENT_UNITS / _unit(name)).exists()

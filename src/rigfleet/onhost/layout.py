@@ -5,14 +5,20 @@ from __future__ import annotations
 from pathlib import Path
 
 HELPERS = Path("/usr/local/lib/rigfleet")
+CURRENT_HELPER = HELPERS / "current"
 RECORD = Path("/etc/rigfleet/record.json")
 SECRETS = Path("/etc/rigfleet/secrets")
+INSTALLED = Path("/etc/rigfleet/installed")
+WATCHDOG_SETTINGS = Path("/etc/rigfleet/watchdog.json")
 UNITS = Path("/etc/systemd/system")
 
 # Gone after a boot. systemd prefers this folder of units to the one in /etc.
 CANDIDATE_UNITS = Path("/run/systemd/system.control")
-CANDIDATE_SECRETS = Path("/run/rigfleet/secrets")
-JOBS = Path("/run/rigfleet/jobs")
+RUNTIME = Path("/run/rigfleet")
+CANDIDATE_SECRETS = RUNTIME / "secrets"
+JOBS = RUNTIME / "jobs"
+
+WATCHDOG_TIMER = "rigfleet_watchdog.timer"
 
 DAEMON_JSON = Path("/etc/docker/daemon.json")
 CDI_SPEC = Path("/var/run/cdi/nvidia.yaml")
@@ -23,8 +29,6 @@ CONFIG_FILES = {
     "nouveau_blacklist": Path("/etc/modprobe.d/rigfleet-nouveau.conf"),
     "modules_at_boot": Path("/etc/modules-load.d/rigfleet-nvidia.conf"),
     "persistence_mode": UNITS / "nvidia-persistenced.service.d/rigfleet.conf",
-    "own_driver": Path("/etc/rigfleet/installed-driver"),
-    "nccl_unavailable": Path("/etc/rigfleet/nccl-unavailable"),
 }
 
 

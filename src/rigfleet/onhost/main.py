@@ -19,8 +19,9 @@ REPLY = "rigfleet-reply "
 def main() -> None:
     os.umask(0o022)
     os.environ["LC_ALL"] = "C.UTF-8"
-    print(REPLY + json.dumps(perform(sys.argv[1], json.load(sys.stdin))), flush=True)
-    os._exit(0)  # A thread stuck in the GPU driver must not keep us.
+    reply = perform(sys.argv[1], json.load(sys.stdin))
+    print(REPLY + json.dumps(reply), flush=True)
+    os._exit("failure" in reply)  # A thread stuck in the GPU driver must not keep us.
 
 
 def perform(action: str, request: dict[str, Any]) -> dict[str, Any]:

@@ -11,19 +11,34 @@ import shutil
 from pathlib import Path
 from typing import Any
 
-from . import dockerd, hardware, layout, ready, record, store, units
-from .system import Refusal, attempt, read_text
+from . import dockerd, hardware, jobs, layout, ready, record, store, units
+from .system import Refusal, attempt, read_json, read_text
 
 PROGRAMS = ("curl", "docker", "gpg", "nft", "nvidia-ctk", "patch")
-PACKAGES = ("*nvidia*", "libnccl*", "cuda-drivers*", "docker*", "linux-image-*", "linux-headers-*")
-SYSTEM_UNITS = ("docker.service", "nvidia-persistenced.service", "display-manager.service")
+PACKAGES = (
+    "*nvidia*",
+    "libnccl*",
+    "cuda-drivers*",
+    "docker*",
+    "containerd*",
+    "linux-image-*",
+    "linux-headers-*",
+)
+SYSTEM_UNITS = (
+    "docker.service",
+    "nvidia-persistenced.service",
+    "display-manager.service",
+    layout.WATCHDOG_TIMER,
+)
 ARCHITECTURES = {"x86_64": "amd64", "aarch64": "arm64"}
 
 
-def snapshot(data_dir: str, model_folders: list[str], salt: str) -> dict[str, Any]:
+def snapshot(data_dir: str, model_folders: list[str], salt: str, deep: bool) -> dict[str, Any]:
+    """`deep` hashes the weights again, in place of trusting their size and time."""
     if not Path("/run/systemd/system").is_dir():
         raise Refusal("This host does not run systemd.", "use a host that does.")
-    proven = record.load()
+    recorded = record.load()
+    proven = recorded["instances"]
     states = units.show([*SYSTEM_UNITS, *map(layout.unit_name, proven)])
     # Asking a stopped daemon would start it, through its socket unit.
     docker_runs = units.summary(states.get("docker.service"))["state"] == "active"
@@ -31,8 +46,9 @@ def snapshot(data_dir: str, model_folders: list[str], salt: str) -> dict[str, An
     folders = {path: store.model_folder(Path(path)) for path in model_folders}
     return {
         "system": _system(),
-        "has_helper": layout.HELPERS in Path(__file__).parents,
+        "has_helper": layout.HELPERS in Path(__file__).parents and layout.CURRENT_HELPER.exists(),
         "packages": _packages(),
+        "installed": {file.stem: read_json(file) for file in layout.INSTALLED.glob("[!.]*.json")},
         "config_files": [name for name, path in layout.CONFIG_FILES.items() if path.exists()],
         "units": {name: units.summary(states[name]) for name in SYSTEM_UNITS if name in states},
         **_cards(),
@@ -40,12 +56,15 @@ def snapshot(data_dir: str, model_folders: list[str], salt: str) -> dict[str, An
         "daemon_json": read_text(layout.DAEMON_JSON),
         "data_disk": _disk(data_dir),
         "image_disk": _disk(docker["root"] if docker else "/var/lib/docker"),
-        "store": store.survey(layout.DataDir(data_dir)),
+        "store": store.survey(layout.DataDir(data_dir), deep),
         "model_folders": {path: folder for path, folder in folders.items() if folder},
         "instances": {
             name: _instance(name, entry, states.get(layout.unit_name(name)), salt)
             for name, entry in proven.items()
         },
+        "watchdog_s": (read_json(layout.WATCHDOG_SETTINGS) or {}).get("stall_s"),
+        "is_switching": jobs.is_running("switch"),
+        "pruning_is_due": recorded["pruning_is_due"],
     }
 
 
@@ -113,15 +132,21 @@ def _disk(path: str) -> dict[str, Any]:
     }
 
 
-def _instance(name: str, entry: Any, state: dict[str, str] | None, salt: str) -> dict[str, Any]:
-    unit = units.summary(state)
+def _instance(name: str, instance: Any, state: dict[str, str] | None, salt: str) -> dict[str, Any]:
+    unit, current = units.summary(state), record.current(instance)
     unit_file = layout.unit_name(name)
     secrets = read_text(layout.secrets_file(name))
+    facts = ("spec", "binding", "image", "secret_names", "deployed_at")
     return {
-        **{key: entry[key] for key in ("release", "spec", "binding")},
+        "standing": instance["standing"],
+        "releases": {
+            id: {key: release[key] for key in facts} for id, release in instance["releases"].items()
+        },
         "unit": unit,
-        "unit_intact": read_text(layout.UNITS / unit_file) == entry["unit"]
-        and not (layout.CANDIDATE_UNITS / unit_file).exists(),
+        "unit_intact": read_text(layout.UNITS / unit_file) == current["unit"]
+        and not (layout.CANDIDATE_UNITS / unit_file).exists()
+        and not units.drop_ins(name),
+        "secret_names": list(record.variables_in(secrets or "")),
         "secrets_digest": None if secrets is None else secrets_digest(salt, secrets),
-        "healthy": unit["state"] == "active" and ready.is_healthy(entry["endpoint"]),
+        "healthy": unit["state"] == "active" and ready.is_healthy(current["endpoint"]),
     }

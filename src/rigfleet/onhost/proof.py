@@ -1,4 +1,4 @@
-"""Watching a started unit until it gives a right answer, exits or runs out of time."""
+"""Watching started units until each gives a right answer, exits or runs out of time."""
 
 from __future__ import annotations
 
@@ -6,58 +6,74 @@ import re
 import time
 from typing import Any
 
-from . import layout, ready, units
+from . import ready, record, units
 from .system import Refusal, Say
 
-POLL_S = 0.25
+POLL_S = 0.2
 REPORT_EVERY_S = 30
+# A first request may compile kernels. Past this, a server that says it is healthy has hung.
+LONGEST_ANSWER_S = 300
 LOG_LINES = 25
 COLOUR = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
 ERROR_LINE = re.compile(r"\b\w*(?:Error|Exception|error): ")
 
 
-def await_answer(
-    name: str, endpoint: dict[str, Any], secrets: str, since: float, timeout_s: int, say: Say
-) -> None:
-    """`since` is when the unit was started; its log from then on is the evidence of a failure."""
-    variables = dict(line.split("=", 1) for line in secrets.split("\n") if line)
-    try:
-        _await(name, endpoint, variables.get(endpoint["key_variable"]), timeout_s, say)
-    except ready.NotReady as trouble:
-        problem, log = f"{name} {trouble}.", _telling_lines(units.log_since(name, since))
-        for secret in filter(None, variables.values()):
+class Trial:
+    """One start of one unit. Its log from `since` on is the evidence of a failure."""
+
+    def __init__(self, name: str, endpoint: dict[str, Any], secrets: str, since: float) -> None:
+        self.name, self.endpoint, self.since = name, endpoint, since
+        self._secrets = record.variables_in(secrets)
+        self._run = units.current_run(name)
+
+    def check_alive(self, otherwise: str) -> None:
+        if self._run is None or units.current_run(self.name) != self._run:
+            raise self.failure(otherwise)
+
+    def prove(self, timeout: float) -> None:
+        key = self._secrets.get(self.endpoint["key_variable"])
+        try:
+            # Twice, since a first request can leave an engine dead or corrupt.
+            for _ in range(2):
+                ready.prove(self.endpoint, key, timeout)
+        except ready.NotReady as trouble:
+            time.sleep(1)  # For a dying server's last words.
+            raise self.failure(str(trouble)) from None
+
+    def failure(self, trouble: str) -> Refusal:
+        problem, log = f"{self.name} {trouble}.", units.log_since(self.name, self.since)
+        for secret in filter(None, self._secrets.values()):
             problem, log = problem.replace(secret, "***"), log.replace(secret, "***")
-        raise Refusal(
-            problem,
-            f"mend the manifest and run again. `rigfleet logs {name}` has the whole log.",
-            log,
-        ) from None
+        next_step = (
+            f"mend the manifest and run again. `rigfleet logs {self.name}` has the whole log."
+        )
+        return Refusal(problem, next_step, _telling_lines(log))
 
 
-def _await(name: str, endpoint: Any, key: str | None, timeout_s: int, say: Say) -> None:
+def await_answers(trials: list[Trial], timeout_s: int, say: Say) -> None:
     began = reported = time.monotonic()
-    run = _current_run(name)
-    while True:
+    pending = list(trials)
+    while pending:
+        for trial in trials:
+            trial.check_alive("exited before it was ready" if trial in pending else "exited")
         waited = time.monotonic() - began
-        if run is None or _current_run(name) != run:
-            raise ready.NotReady("exited before it was ready")
-        if ready.is_healthy(endpoint):
-            break
+        if up := next((trial for trial in pending if ready.is_healthy(trial.endpoint)), None):
+            say(f"proving {up.name}")
+            up.prove(min(max(timeout_s - waited, 5), LONGEST_ANSWER_S))
+            say(f"{up.name} gave the right answer after {time.monotonic() - began:.0f} s")
+            pending.remove(up)
+            continue
         if waited > timeout_s:
-            raise ready.NotReady(f"was not ready within {timeout_s} s (`rollout.ready_timeout`)")
+            raise pending[0].failure(
+                f"was not ready within {timeout_s} s (`rollout.ready_timeout`)"
+            )
         if time.monotonic() - reported > REPORT_EVERY_S:
-            say(f"{name} is still starting ({waited:.0f} s)")
+            say(f"{', '.join(trial.name for trial in pending)}: still starting ({waited:.0f} s)")
             reported = time.monotonic()
         time.sleep(POLL_S)
-    ready.prove(endpoint, key, max(timeout_s - waited, 5))
-    # Whatever else holds the port could have given that answer.
-    if _current_run(name) != run:
-        raise ready.NotReady("exited on its first request")
-
-
-def _current_run(name: str) -> str | None:
-    unit = units.show([layout.unit_name(name)]).get(layout.unit_name(name))
-    return unit["InvocationID"] if unit and unit["ActiveState"] == "active" else None
+    # Whatever else holds its port could have given an answer in its place.
+    for trial in trials:
+        trial.check_alive("exited")
 
 
 def _telling_lines(log: str) -> str:

@@ -10,6 +10,7 @@ from typing import Any
 
 PROMPT = "1, 2, 3, 4,"
 CONTINUATION = re.compile(r"\s*5\b")
+SAMPLE = re.compile(r"^([\w:]+)(?:\{.*\})? (-?\d+\.?\d*(?:e[+-]?\d+)?)$", re.MULTILINE)
 TEXTS = ["The cat sleeps on the sofa.", "Interest rates rose in March."]
 
 
@@ -22,6 +23,15 @@ def is_healthy(endpoint: dict[str, Any]) -> bool:
         return _request(endpoint, endpoint["health"], None, None, timeout=3)[0] == 200
     except NotReady:
         return False
+
+
+def metrics(endpoint: dict[str, Any]) -> dict[str, float]:
+    """Each Prometheus metric, summed over its labels."""
+    status, text = _request(endpoint, "/metrics", None, None, timeout=10)
+    totals: dict[str, float] = {}
+    for name, value in SAMPLE.findall(text if status == 200 else ""):
+        totals[name] = totals.get(name, 0) + float(value)
+    return totals
 
 
 def prove(endpoint: dict[str, Any], key: str | None, timeout: float) -> None:

@@ -12,13 +12,13 @@ FORMAT = 1
 
 
 def load() -> dict[str, Any]:
-    """Each instance's proven release, with all that it takes to run it again."""
+    """`instances`: each one's `standing`, and its `releases` with all that it takes to run them."""
     text = read_text(layout.RECORD)
     if text is None:
-        return {}
+        return {"format": FORMAT, "instances": {}, "pruning_is_due": False}
     try:
-        record = json.loads(text)
-        version, instances = record["format"], dict(record["instances"])
+        record = dict(json.loads(text))
+        version = record["format"]
     except (ValueError, KeyError, TypeError):
         raise Refusal(
             f"{layout.RECORD} is damaged.",
@@ -29,8 +29,25 @@ def load() -> dict[str, Any]:
             f"{layout.RECORD} has format {version}, and this rigfleet reads format {FORMAT}.",
             "upgrade rigfleet.",
         )
-    return instances
+    return record
 
 
-def save(instances: dict[str, Any]) -> None:
-    write_json(layout.RECORD, {"format": FORMAT, "instances": instances})
+def save(record: dict[str, Any]) -> None:
+    write_json(layout.RECORD, record)
+
+
+def current(instance: dict[str, Any]) -> Any:
+    return instance["releases"][instance["standing"]["current"]]
+
+
+def is_stopped(instance: dict[str, Any]) -> bool:
+    hold = instance["standing"]["hold"]
+    return bool(hold and hold["kind"] == "stop")
+
+
+def secrets_of(name: str) -> str:
+    return read_text(layout.secrets_file(name)) or ""
+
+
+def variables_in(secrets: str) -> dict[str, str]:
+    return dict(line.split("=", 1) for line in secrets.split("\n") if "=" in line)

@@ -5,30 +5,34 @@ from __future__ import annotations
 import base64
 import hashlib
 import json
+import shutil
 from pathlib import Path
 from typing import Any
 
 from .layout import DataDir
-from .system import Refusal, names_in, new_folder, read_text, write, write_json
+from .system import Refusal, names_in, new_folder, read_json, read_text, write, write_json
 
 RELEASE_FORMAT = 1
 # A verified file is given this time, so that any later write shows without hashing it again.
 VERIFIED_AT = 1_000_000_000
 
 
-def survey(data: DataDir) -> dict[str, Any]:
+def survey(data: DataDir, deep: bool = False) -> dict[str, Any]:
     return {
         "blobs": {blob.stem: blob.stat().st_size for blob in data.blobs.glob("*")},
         "weights": {
-            listing.stem: _damaged(listing.with_suffix(""), json.loads(listing.read_text()))
+            listing.stem: _damaged(listing.with_suffix(""), read_json(listing), deep)
             for listing in data.weights.glob("[!.]*.json")
         },
         "images": {
-            f"sha256:{facts.stem}": json.loads(facts.read_text())
-            for facts in data.images.glob("[!.]*.json")
+            f"sha256:{facts.stem}": read_json(facts) for facts in data.images.glob("[!.]*.json")
         },
         "overlays": names_in(data.overlays),
-        "releases": names_in(data.releases),
+        "releases": {
+            file.parent.name: read_json(file)["spec"]
+            for file in data.releases.glob("[!.]*/release.json")
+        },
+        "pulled": [note.read_text() for note in data.images.glob("[!.]*.pulled")],
     }
 
 
@@ -41,6 +45,9 @@ def is_verified(file: Path, size: int) -> bool:
 
 
 def write_release(data_dir: str, id: str, spec: dict[str, Any], files: dict[str, str]) -> None:
+    shutil.rmtree(
+        DataDir(data_dir).releases / id, ignore_errors=True
+    )  # What is left of a damaged one.
     with new_folder(DataDir(data_dir).releases / id) as folder:
         write_json(folder / "release.json", {"format": RELEASE_FORMAT, "spec": spec})
         for name, content in files.items():
@@ -73,6 +80,22 @@ def model_folder(folder: Path) -> dict[str, Any] | None:
     }
 
 
-def _damaged(folder: Path, listing: Any) -> list[str]:
-    files = listing["files"]
-    return [file["path"] for file in files if not is_verified(folder / file["path"], file["size"])]
+def new_hash(name: str, size: int) -> Any:
+    """The kind of hash that a blob of this name is known by."""
+    return hashlib.sha1(b"blob %d\0" % size) if name.startswith("git-") else hashlib.sha256()
+
+
+def _damaged(folder: Path, listing: Any, deep: bool) -> list[str]:
+    def is_sound(file: Any) -> bool:
+        path = folder / file["path"]
+        return is_verified(path, file["size"]) and (not deep or _has_hash(path, file))
+
+    return [file["path"] for file in listing["files"] if not is_sound(file)]
+
+
+def _has_hash(path: Path, file: Any) -> bool:
+    digest = new_hash(file["hash"], file["size"])
+    with path.open("rb") as content:
+        while chunk := content.read(1 << 20):
+            digest.update(chunk)
+    return bool(file["hash"].endswith(digest.hexdigest()))

@@ -1,119 +1,169 @@
-"""The switch: stop, start, prove and commit, or else put back what ran before.
+"""The switch: drain and stop, start, prove and commit, or else put back what ran before.
 
 Until the commit, a candidate exists only under /run, so a boot always lands on a proven release.
+
+A change has an `action` (start, stop, remove, note or wait) and the instance's next `standing`.
+A start may bring new `releases`, `secrets` and a `baseline`; without them, the recorded ones run.
 """
 
 from __future__ import annotations
 
 import re
-import shutil
+import signal
 import time
-from pathlib import Path
 from typing import Any
 
-from . import layout, record, units
-from .proof import await_answer
-from .system import Refusal, Say, attempt, read_text, run, write, write_json
+from . import layout, record, unit_files, units
+from .proof import Trial, await_answers
+from .system import Refusal, Say, attempt, locked, read_json, run, write_json
 
-CANDIDATE_DROP_IN = """\
-[Service]
-Restart=no
-Environment=SECRETS={secrets}
-"""
+# What a switch in progress would need in order to be finished or undone by another process.
+JOURNAL = layout.RUNTIME / "switch.json"
+UNDO = layout.RUNTIME / "undo" / "before.json"
+STOPPING = ("start", "stop", "remove")
 
 
 def switch(
-    candidates: dict[str, Any], removals: list[str], waits: list[str], timeout_s: int, say: Say
+    changes: dict[str, Any], timeout_s: int, prune_next: bool, undoable: bool, say: Say
 ) -> None:
-    """Each candidate has its `entry` for the record, its `secrets` and its `baseline`."""
-    proven = record.load()
-    affected = [*candidates, *removals]
-    if affected:
-        was_running = [name for name in _running(affected) if name in proven]
-        try:
-            began = _try(candidates, affected, timeout_s, say)
-        except BaseException as failure:
-            outcome = _restore(
-                affected, {name: proven[name] for name in was_running}, timeout_s, say
-            )
-            if isinstance(failure, Refusal):
-                failure.details["problem"] += outcome
-            raise
-        _commit(candidates, removals, proven, began)
-    for name in waits:
-        _prove_as_recorded(name, proven[name], time.time(), timeout_s, say)
+    recover()
+    with locked("switch"):
+        before = record.load()
+        after = {**before, "instances": _applied(changes, before["instances"])}
+        after["pruning_is_due"] = prune_next
+        UNDO.unlink(missing_ok=True)
+        if undoable:
+            _remember(changes, before)
+        if any(change["action"] != "wait" for change in changes.values()):
+            _switch(changes, before, after, timeout_s, say)
+        waiting = [name for name, change in changes.items() if change["action"] == "wait"]
+        await_answers(_trials(waiting, after, time.time()), timeout_s, say)
 
 
-def _try(candidates: dict[str, Any], affected: list[str], timeout_s: int, say: Say) -> float:
-    _withdraw(affected)
-    for name, candidate in candidates.items():
-        secrets = layout.secrets_file(name, layout.CANDIDATE_SECRETS)
-        write(secrets, candidate["secrets"], 0o600)
-        write(_candidate_unit(name), candidate["entry"]["unit"])
-        write(_drop_ins(name) / "candidate.conf", CANDIDATE_DROP_IN.format(secrets=secrets))
+def revert(timeout_s: int, say: Say) -> None:
+    """Undo the last switch, which was `undoable`."""
+    changes = read_json(UNDO)
+    if changes is None:
+        raise Refusal("The host has rebooted since its switch.", "use `rigfleet rollback`.")
+    switch(changes, timeout_s, prune_next=False, undoable=False, say=say)
+
+
+def recover() -> None:
+    """Finish or undo a switch whose process was killed."""
+    with locked("switch"):
+        if journal := read_json(JOURNAL):
+            if record.load()["instances"] == journal["committed"]:
+                _install(journal["affected"], journal["committed"])
+            else:
+                _put_back(journal["affected"], journal["was_running"], print)
+
+
+def _switch(changes: dict[str, Any], before: Any, after: Any, timeout_s: int, say: Say) -> None:
+    affected = [name for name, change in changes.items() if change["action"] in STOPPING]
+    was_running = [name for name in _running(affected) if name in before["instances"]]
+    journal = {"affected": affected, "was_running": was_running, "committed": None}
+    write_json(JOURNAL, journal)
+    try:
+        trials = _try(changes, affected, after, timeout_s, say)
+        say("committing")
+        signal.signal(signal.SIGTERM, signal.SIG_IGN)
+        write_json(JOURNAL, {**journal, "committed": after["instances"]})
+        # First, so that a power cut here never leaves a unit that the record does not name.
+        for name in changes.keys() - after["instances"].keys():
+            unit_files.remove(name)
+        record.save(after)
+    except BaseException as failure:
+        began = time.time()
+        say("going back")
+        _put_back(affected, was_running, say)
+        outcome = "".join(_prove_old(name, before, began, timeout_s, say) for name in was_running)
+        if isinstance(failure, Refusal):
+            failure.details["problem"] += outcome
+        raise
+    _install(affected, after["instances"])
+    for trial in trials:
+        _write_baseline(trial, changes[trial.name], after["instances"][trial.name])
+
+
+def _applied(changes: dict[str, Any], instances: dict[str, Any]) -> dict[str, Any]:
+    result = dict(instances)
+    for name, change in changes.items():
+        if change["action"] == "remove":
+            result.pop(name, None)
+        elif change["action"] != "wait":
+            releases = {**instances.get(name, {}).get("releases", {}), **change.get("releases", {})}
+            result[name] = {"standing": change["standing"], "releases": releases}
+    return result
+
+
+def _try(changes: Any, affected: list[str], after: Any, timeout_s: int, say: Say) -> list[Trial]:
+    starting = [name for name in affected if changes[name]["action"] == "start"]
+    releases = {name: record.current(after["instances"][name]) for name in starting}
+    secrets = {name: changes[name].get("secrets", record.secrets_of(name)) for name in starting}
+    for name in starting:
+        unit_files.withdraw(name)
+        unit_files.propose(name, releases[name]["unit"], secrets[name])
     # All stop before any starts, since they may be trading cards or ports.
     _stop(affected, say)
     run("systemctl", "daemon-reload")
     began = time.time()
-    _start(list(candidates), say)
-    for name, candidate in candidates.items():
-        endpoint = candidate["entry"]["endpoint"]
-        await_answer(name, endpoint, candidate["secrets"], began, timeout_s, say)
-        say(f"{name} gave the right answer after {time.time() - began:.0f} s")
-    return began
+    _start(starting, say)
+    trials = [Trial(name, releases[name]["endpoint"], secrets[name], began) for name in starting]
+    await_answers(trials, timeout_s, say)
+    return trials
 
 
-def _commit(
-    candidates: dict[str, Any], removals: list[str], proven: dict[str, Any], began: float
-) -> None:
-    entries = {name: candidate["entry"] for name, candidate in candidates.items()}
-    # The record names a unit from before its file is written until after it is deleted, so that
-    # a power cut in between leaves drift that the next deploy sees, never a unit it cannot see.
-    record.save({**proven, **entries})
-    for name in removals:
-        attempt("systemctl", "disable", "--no-reload", layout.unit_name(name))
-        (layout.UNITS / layout.unit_name(name)).unlink(missing_ok=True)
-        layout.secrets_file(name).unlink(missing_ok=True)
-    for name, candidate in candidates.items():
-        write(layout.secrets_file(name), candidate["secrets"], 0o600)
-        write(layout.UNITS / layout.unit_name(name), candidate["entry"]["unit"])
-    if removals:
-        record.save({k: v for k, v in {**proven, **entries}.items() if k not in removals})
-    _withdraw(list(candidates))
-    if candidates:
-        run("systemctl", "enable", "--no-reload", *map(layout.unit_name, candidates))
+def _install(affected: list[str], instances: dict[str, Any]) -> None:
+    for name in affected:
+        if name in instances:
+            unit_files.install(name, instances[name])
+        unit_files.withdraw(name)
     run("systemctl", "daemon-reload")
-    for name, candidate in candidates.items():
-        _write_baseline(name, candidate, began)
+    JOURNAL.unlink()
 
 
-def _restore(affected: list[str], previous: dict[str, Any], timeout_s: int, say: Say) -> str:
-    """Returns a sentence on what runs now."""
+def _put_back(affected: list[str], was_running: list[str], say: Say) -> None:
     _stop(affected, say)
-    _withdraw(affected)
+    for name in affected:
+        unit_files.withdraw(name)
     run("systemctl", "daemon-reload")
     attempt("systemctl", "reset-failed", *map(layout.unit_name, affected))
-    began = time.time()
-    _start(list(previous), say)
-    outcome = ""
-    for name, entry in previous.items():
-        try:
-            _prove_as_recorded(name, entry, began, timeout_s, say)
-            outcome += f" {name} is back on release {entry['release']}, and answers."
-        except Refusal as refusal:
-            outcome += f" Release {entry['release']} was put back, but {refusal}"
-    return outcome
+    _start(was_running, say)
+    JOURNAL.unlink()
 
 
-def _prove_as_recorded(name: str, entry: Any, since: float, timeout_s: int, say: Say) -> None:
-    secrets = read_text(layout.secrets_file(name)) or ""
-    await_answer(name, entry["endpoint"], secrets, since, timeout_s, say)
+def _prove_old(name: str, recorded: Any, since: float, timeout_s: int, say: Say) -> str:
+    release = recorded["instances"][name]["standing"]["current"]
+    try:
+        await_answers(_trials([name], recorded, since), timeout_s, say)
+    except Refusal as refusal:
+        return f" Release {release} was put back, but {refusal}"
+    return f" {name} is back on release {release}, and answers."
+
+
+def _trials(names: list[str], recorded: Any, since: float) -> list[Trial]:
+    endpoints = {name: record.current(recorded["instances"][name])["endpoint"] for name in names}
+    return [Trial(name, endpoints[name], record.secrets_of(name), since) for name in names]
+
+
+def _remember(changes: dict[str, Any], before: Any) -> None:
+    undo = {}
+    for name, change in changes.items():
+        old = before["instances"].get(name)
+        if old is None:
+            undo[name] = {"action": "remove"}
+        elif change["action"] in STOPPING:
+            action = "stop" if record.is_stopped(old) else "start"
+            undo[name] = {"action": action, **old, "secrets": record.secrets_of(name)}
+        elif change["action"] == "note":
+            undo[name] = {"action": "note", **old}
+    UNDO.parent.mkdir(mode=0o700, exist_ok=True)
+    write_json(UNDO, undo)
 
 
 def _running(names: list[str]) -> list[str]:
-    states = units.show([layout.unit_name(name) for name in names])
-    idle = ("missing", "inactive", "failed")
-    return [n for n in names if units.summary(states.get(layout.unit_name(n)))["state"] not in idle]
+    states = units.show([layout.unit_name(name) for name in names]) if names else {}
+    return [name for name in names if units.is_busy(states.get(layout.unit_name(name)))]
 
 
 def _stop(names: list[str], say: Say) -> None:
@@ -129,24 +179,9 @@ def _start(names: list[str], say: Say) -> None:
         attempt("systemctl", "start", *map(layout.unit_name, names), timeout=None)
 
 
-def _withdraw(names: list[str]) -> None:
-    for name in names:
-        _candidate_unit(name).unlink(missing_ok=True)
-        shutil.rmtree(_drop_ins(name), ignore_errors=True)
-        layout.secrets_file(name, layout.CANDIDATE_SECRETS).unlink(missing_ok=True)
-
-
-def _candidate_unit(name: str) -> Path:
-    return layout.CANDIDATE_UNITS / layout.unit_name(name)
-
-
-def _drop_ins(name: str) -> Path:
-    return layout.CANDIDATE_UNITS / f"{layout.unit_name(name)}.d"
-
-
-def _write_baseline(name: str, candidate: Any, began: float) -> None:
-    entry = candidate["entry"]
-    capacity = re.findall(candidate["capacity_pattern"], units.log_since(name, began))
-    releases = layout.DataDir(entry["binding"]["data_dir"]).releases
-    baseline = {"format": 1, **candidate["baseline"], "kv_capacity": capacity}
-    write_json(releases / f"{entry['release']}.baseline.json", baseline)
+def _write_baseline(trial: Trial, change: Any, instance: Any) -> None:
+    if "baseline" in change:
+        capacity = re.findall(change["capacity_pattern"], units.log_since(trial.name, trial.since))
+        releases = layout.DataDir(record.current(instance)["binding"]["data_dir"]).releases
+        file = releases / f"{instance['standing']['current']}.baseline.json"
+        write_json(file, {"format": 1, **change["baseline"], "kv_capacity": capacity})

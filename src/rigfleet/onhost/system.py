@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import fcntl
 import json
 import os
 import shutil
@@ -10,6 +11,8 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
+
+from . import layout
 
 Say = Callable[[str], None]
 
@@ -90,6 +93,24 @@ def new_folder(path: Path) -> Iterator[Path]:
         sync(path.parent)
     finally:
         shutil.rmtree(temporary, ignore_errors=True)
+
+
+@contextmanager
+def locked(name: str, wait: bool = True) -> Iterator[bool]:
+    """Yields whether the lock was had. The kernel releases it if this process dies."""
+    layout.RUNTIME.mkdir(exist_ok=True)
+    with os.fdopen(os.open(layout.RUNTIME / f"{name}.lock", os.O_CREAT, 0o600)) as file:
+        try:
+            fcntl.flock(file, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
+        except BlockingIOError:
+            yield False
+        else:
+            yield True
+
+
+def read_json(path: Path) -> Any:
+    """None if there is no such file."""
+    return json.loads(read_text(path) or "null")
 
 
 def names_in(folder: Path) -> list[str]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import time
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 from . import layout
@@ -30,6 +31,22 @@ def summary(unit: dict[str, str] | None) -> dict[str, Any]:
         "state": unit["ActiveState"],
         "uptime_s": int(time.clock_gettime(time.CLOCK_MONOTONIC) - since) if active else 0,
     }
+
+
+def is_busy(unit: dict[str, str] | None) -> bool:
+    """Running, or on its way up or down."""
+    return summary(unit)["state"] not in ("missing", "inactive", "failed")
+
+
+def current_run(instance: str) -> str | None:
+    """An id that changes at each start. None while the unit is not up."""
+    unit = show([layout.unit_name(instance)]).get(layout.unit_name(instance))
+    return unit["InvocationID"] if unit and unit["ActiveState"] == "active" else None
+
+
+def drop_ins(instance: str) -> list[Path]:
+    """What `systemctl edit` leaves."""
+    return sorted((layout.UNITS / f"{layout.unit_name(instance)}.d").glob("*.conf"))
 
 
 def log_since(instance: str, since: float) -> str:

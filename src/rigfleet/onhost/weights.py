@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import errno
-import hashlib
 import os
 import subprocess
 import time
@@ -13,7 +12,7 @@ from typing import IO, Any
 from urllib.parse import quote
 
 from .layout import DataDir
-from .store import VERIFIED_AT, is_verified
+from .store import VERIFIED_AT, is_verified, new_hash
 from .system import Refusal, Say, sync, write_json
 
 PARALLEL_FILES = 4
@@ -29,13 +28,20 @@ def fetch(
     data_dir: str,
     id: str,
     model: dict[str, Any],
+    suspects: list[str],
     hub: str,
     token: str | None,
     env: dict[str, str],
     say: Say,
 ) -> None:
+    """`suspects` are files to hash again, whatever their size and time say."""
     data = DataDir(data_dir)
     data.blobs.mkdir(parents=True, exist_ok=True)
+    # First, so that even a download that never ends is on record as ours to prune.
+    write_json(data.weights / f"{id}.json", model)
+    for file in model["files"]:
+        if file["path"] in suspects and (data.blobs / file["hash"]).exists():
+            os.utime(data.blobs / file["hash"])
     source = Source(hub, model["repo"], model["commit"], token, env)
     by_hash = {file["hash"]: Download(source, data.blobs, file, say) for file in model["files"]}
     try:
@@ -51,7 +57,6 @@ def fetch(
         ) from None
     for file in model["files"]:
         _link(data.blobs / file["hash"], data.weights / id / file["path"])
-    write_json(data.weights / f"{id}.json", model)
 
 
 class Source:
@@ -119,8 +124,7 @@ class Download:
 
     def _restart(self) -> None:
         self.received = 0
-        is_git = self.blob.name.startswith("git-")
-        self._hash = hashlib.sha1(b"blob %d\0" % self.size) if is_git else hashlib.sha256()
+        self._hash = new_hash(self.blob.name, self.size)
 
     def _matches(self) -> bool:
         return self.received == self.size and self.blob.name.endswith(self._hash.hexdigest())
@@ -181,7 +185,10 @@ class Download:
     def _denied(self, status: str) -> Refusal:
         what = f"{self.path} of {self.source.repo} at commit {self.source.commit[:12]}"
         if status == "404":
-            return Refusal(f"The hub no longer has {what}.", "choose another `model.revision`.")
+            return Refusal(
+                f"The hub no longer has {what}.",
+                "move the pin with `rigfleet lock --upgrade SERVICE.model`, or set `mirrors.hub`.",
+            )
         return Refusal(
             f"The hub refused this host {what} (HTTP {status}).",
             "set `model.token` to a token whose account has accepted the model's terms.",

@@ -4,11 +4,14 @@ from collections.abc import Iterator
 
 from rigfleet.domain.settings import Host, OwnPatch
 from rigfleet.domain.snapshot import NoPython, Snapshot
+from rigfleet.onhost.layout import WATCHDOG_TIMER
 from rigfleet.planner.steps import (
+    AwaitSwitch,
     Change,
     InstallHelper,
     InstallPackages,
     InstallPython,
+    SetWatchdog,
     Step,
     WriteConfig,
     deferred,
@@ -24,11 +27,27 @@ def plan_python(host: NoPython) -> Iterator[Step]:
     yield deferred("service", "+", "everything else", "needs the probe")
 
 
-def plan_base(host: Host, snapshot: Snapshot) -> Iterator[Step]:
+def plan_helper(snapshot: Snapshot) -> Iterator[Step]:
     if not snapshot.has_helper:
         yield InstallHelper("base", Change("+", "helper", "install rigfleet's probe and switch"))
-    if not host.services:
-        return
+    if snapshot.is_switching:
+        yield AwaitSwitch("base", Change("~", "switch", "wait for the one that is running"))
+
+
+def plan_watchdog(host: Host, snapshot: Snapshot) -> Iterator[Step]:
+    wanted = host.watchdog_s if host.services else None
+    timer = snapshot.units.get(WATCHDOG_TIMER)
+    is_on = timer is not None and timer.enabled and timer.state == "active"
+    if (snapshot.watchdog_s, is_on) != (wanted, wanted is not None):
+        if wanted is None:
+            change = Change("-", "watchdog", "remove it")
+        else:
+            detail = f"restart an engine that is stuck for {wanted} s"
+            change = Change("~" if timer else "+", "watchdog", detail)
+        yield SetWatchdog("service", change, wanted)
+
+
+def plan_base(host: Host, snapshot: Snapshot) -> Iterator[Step]:
     packages = {"curl": "curl", "nft": "nftables"}
     patches = (patch for service in host.services for patch in service.patches)
     if any(isinstance(patch, OwnPatch) and patch.kind == "diff" for patch in patches):

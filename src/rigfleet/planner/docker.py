@@ -2,16 +2,22 @@
 
 import json
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 from rigfleet.domain.failure import Failure
+from rigfleet.domain.pins import PackagePins
 from rigfleet.domain.quantities import version_numbers
 from rigfleet.domain.settings import Host
 from rigfleet.domain.snapshot import Docker, Snapshot
+from rigfleet.planner.packages import plan_pinned, source_of
 from rigfleet.planner.steps import (
+    Adopted,
     Change,
     ConfigureDocker,
-    InstallPackages,
+    Decision,
+    InstallPinned,
+    PackageSet,
     StartUnit,
     Step,
     deferred,
@@ -21,34 +27,35 @@ from rigfleet.planner.systems import repository, supported
 UNIT = "docker.service"
 DOCKER_CE = ("docker-ce", "docker-ce-cli", "containerd.io")
 TOOLKIT = "nvidia-container-toolkit"
+TOOLKIT_PACKAGES = (TOOLKIT, f"{TOOLKIT}-base", "libnvidia-container-tools", "libnvidia-container1")
 OLDEST_DOCKER = "20.10"
 OLDEST_DOCKER_FOR_CDI = "26.1"
 OLDEST_TOOLKIT = "1.17"
 
 
-def plan_docker(host: Host, snapshot: Snapshot) -> Iterator[Step]:
-    for step in _steps(host, snapshot):
-        if not host.manages_docker:
+def plan_docker(host: Host, snapshot: Snapshot, pins: PackagePins) -> Iterator[Decision]:
+    for decision in _decide(host, snapshot, pins):
+        if isinstance(decision, Step) and not host.manages_docker:
             raise Failure(
-                f"Docker is unmanaged here, but needs this: {step.change}.",
+                f"Docker is unmanaged here, but needs this: {decision.change}.",
                 "do that yourself, or remove `docker: unmanaged`.",
             )
-        yield step
+        yield decision
 
 
-def _steps(host: Host, snapshot: Snapshot) -> Iterator[Step]:
+def _decide(host: Host, snapshot: Snapshot, pins: PackagePins) -> Iterator[Decision]:
+    daemon = list(_daemon(host, snapshot, pins))
+    yield from daemon
     if snapshot.docker:
         _check_version(snapshot.docker, host)
-    elif UNIT in snapshot.units:
+    elif not any(isinstance(step, InstallPinned) for step in daemon):
         yield StartUnit("docker", Change("~", "docker", "enable and start it"), UNIT)
-    else:
-        yield _install(host, snapshot)
     if host.uses_gpus:
-        yield from _toolkit(host, snapshot)
+        yield from _toolkit(host, snapshot, pins)
     config = _parse(snapshot.daemon_json)
     if snapshot.docker:
         yield from _configure(host, snapshot.docker, config)
-    elif host.uses_gpus or host.registries:
+    elif host.uses_gpus or any(access.insecure for access in host.registries.values()):
         yield deferred("docker", "~", "daemon.json", "needs a running Docker")
 
 
@@ -61,31 +68,63 @@ def _check_version(docker: Docker, host: Host) -> None:
         )
 
 
-def _install(host: Host, snapshot: Snapshot) -> InstallPackages:
-    if "docker" in snapshot.system.programs and "docker-cli" not in snapshot.packages:
+def _daemon(host: Host, snapshot: Snapshot, pins: PackagePins) -> Iterator[Decision]:
+    own = snapshot.installed.get("docker", {}) if host.manages_docker else {}
+    # Someone may have put another Docker in the place of ours.
+    is_ours = own and (own.keys() & snapshot.packages.keys() or UNIT not in snapshot.units)
+    if not is_ours and UNIT in snapshot.units:
+        if snapshot.docker:
+            yield Adopted("docker", snapshot.docker.version)
+        return
+    if (
+        not is_ours
+        and "docker" in snapshot.system.programs
+        and "docker-cli" not in snapshot.packages
+    ):
         raise Failure(
             "This host has a `docker` command but no docker.service: a snap, Podman or a client.",
             "remove it, so that rigfleet can install Docker, and run again.",
         )
     facts = supported(snapshot.system, "Docker", "install it yourself and run again")
-    if "docker" in facts and "docker" not in host.mirrors:
+    prefers_ce = DOCKER_CE[0] in own if is_ours else "docker" in host.mirrors
+    if prefers_ce or "docker" not in facts:
+        names, source = DOCKER_CE, repository("docker", host, facts)
+        change = Change("+", "docker", "install Docker CE")
+    else:
+        names, source = tuple(facts["docker"]), None
         change = Change("+", "docker", "install the distribution's", "it is new enough")
-        return InstallPackages("docker", change, tuple(facts["docker"]))
-    change = Change("+", "docker", "install Docker CE")
-    return InstallPackages("docker", change, DOCKER_CE, repository("docker", host, facts))
+    wanted = PackageSet("docker", source_of(facts, source), names, source)
+    for decision in plan_pinned("docker", wanted, change, pins, snapshot):
+        if isinstance(decision, InstallPinned) and snapshot.docker and snapshot.docker.containers:
+            _check_no_foreign_containers(decision.change, snapshot.docker, snapshot)
+            decision = replace(decision, change=replace(decision.change, restart=True))
+        yield decision
 
 
-def _toolkit(host: Host, snapshot: Snapshot) -> Iterator[Step]:
+def _check_no_foreign_containers(change: Change, docker: Docker, snapshot: Snapshot) -> None:
+    ours = {f"rigfleet-{name}" for name in snapshot.instances}
+    if foreign := [name for name in docker.containers if name not in ours]:
+        raise Failure(
+            f"Installing the pinned Docker ({change.reason}) would stop these containers: "
+            f"{', '.join(foreign)}.",
+            "stop them and run again, or set `docker: unmanaged`.",
+        )
+
+
+def _toolkit(host: Host, snapshot: Snapshot, pins: PackagePins) -> Iterator[Decision]:
     package = snapshot.packages.get(f"{TOOLKIT}-base")
+    is_ours = host.manages_docker and "toolkit" in snapshot.installed
     if package and version_numbers(package.version) < version_numbers(OLDEST_TOOLKIT):
         change = Change("~", TOOLKIT, f"upgrade {package.version}", f"CDI needs {OLDEST_TOOLKIT}")
-    elif "nvidia-ctk" not in snapshot.system.programs:
+    elif is_ours or "nvidia-ctk" not in snapshot.system.programs:
         change = Change("+", TOOLKIT, "install", "it describes the cards to Docker")
     else:
+        yield Adopted("toolkit", package.version if package else "unpackaged")
         return
     facts = supported(snapshot.system, TOOLKIT, "install it yourself and run again")
     source = repository("container_toolkit", host, facts)
-    yield InstallPackages("docker", change, (TOOLKIT,), source, upgrade=package is not None)
+    wanted = PackageSet("toolkit", source_of(facts, source), TOOLKIT_PACKAGES, source)
+    yield from plan_pinned("docker", wanted, change, pins, snapshot)
 
 
 def _parse(text: str | None) -> dict[str, Any]:

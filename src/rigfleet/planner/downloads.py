@@ -51,13 +51,13 @@ def plan_weights(source: HubModel, model: ModelPin, snapshot: Snapshot) -> Itera
     sizes = {file.hash: file.size for file in model.files}
     size = sum(max(size - snapshot.store.blobs.get(hash, 0), 0) for hash, size in sizes.items())
     name = f"{model.repo}@{model.commit[:12]}"
-    if damaged:
+    if damaged and len(damaged) < len(model.files):
         why = f"missing or altered: {', '.join(damaged[:3])}"
         change = Change("~", "weights", f"repair {name}", why, size)
     else:
         detail = f"fetch {name}, {plural(len(model.files), 'file')}, {format_bytes(size)}"
         change = Change("+", "weights", detail, download_bytes=size)
-    yield FetchWeights("weights", change, model, source.token)
+    yield FetchWeights("weights", change, model, source.token, damaged or ())
 
 
 def check_space(steps: Sequence[Step], snapshot: Snapshot) -> None:

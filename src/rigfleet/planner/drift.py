@@ -1,25 +1,24 @@
-"""How a host differs from what was last proven on it. It needs no pins."""
+"""How a host differs from what was last proven or installed on it. It needs no pins."""
 
 from collections.abc import Iterator
 
 from rigfleet.domain.settings import Host
 from rigfleet.domain.snapshot import Instance, NoPython, Snapshot
+from rigfleet.planner.holds import is_up_despite_stop
+from rigfleet.planner.packages import differences
 
 
 def drift_of(host: Host, seen: Snapshot | NoPython) -> Iterator[str]:
-    instances = seen.instances if isinstance(seen, Snapshot) else {}
     wanted = [service.name for service in host.services]
-    yield from (f"{name}: it is not deployed" for name in wanted if name not in instances)
-    for name, instance in instances.items():
-        if name not in wanted:
-            yield f"{name}: it is not in the manifest"
-        if trouble := unit_trouble(instance):
-            yield f"{name}: {trouble}"
-        elif not instance.healthy:
-            yield f"{name}: it fails its health check"
-        assert isinstance(seen, Snapshot)
-        for file in seen.store.weights.get(instance.spec["model"], ()):
-            yield f"{name}: the weight file {file} is missing or altered"
+    deployed = seen.instances if isinstance(seen, Snapshot) else {}
+    yield from (f"{name}: it is not deployed" for name in wanted if name not in deployed)
+    if isinstance(seen, NoPython) or seen.is_switching:
+        return
+    for component, versions in sorted(seen.installed.items()):
+        yield from (f"{component}: {wrong}" for wrong in differences(versions, seen))
+    for name, instance in seen.instances.items():
+        troubles = [] if name in wanted else ["it is not in the manifest"]
+        yield from (f"{name}: {each}" for each in [*troubles, *_troubles(instance, seen)])
 
 
 def unit_trouble(instance: Instance) -> str | None:
@@ -27,4 +26,20 @@ def unit_trouble(instance: Instance) -> str | None:
         return "its unit was edited"
     if not instance.unit.enabled:
         return "its unit is disabled"
+    if instance.unit.state == "inactive":
+        return "it was stopped by hand"
     return None if instance.unit.state == "active" else f"its unit is {instance.unit.state}"
+
+
+def _troubles(instance: Instance, snapshot: Snapshot) -> Iterator[str]:
+    if instance.standing.is_stopped:
+        if is_up_despite_stop(instance):
+            yield "it is held stopped, but was started or enabled by hand"
+    elif trouble := unit_trouble(instance):
+        yield trouble
+    elif not instance.healthy:
+        yield "it fails its health check"
+    if snapshot.docker and instance.current.image not in snapshot.docker.images:
+        yield "its image is missing"
+    for file in snapshot.store.weights.get(instance.current.spec["model"], ()):
+        yield f"the weight file {file} is missing or altered"

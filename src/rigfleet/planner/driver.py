@@ -2,18 +2,26 @@
 
 import re
 from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
 
 from rigfleet.domain.failure import Failure
+from rigfleet.domain.pins import PackagePins, Versions
 from rigfleet.domain.quantities import plural
 from rigfleet.domain.settings import DriverChoice, Host
 from rigfleet.domain.snapshot import Snapshot
 from rigfleet.planner import nvidia
+from rigfleet.planner.packages import MODULE, choose_newest, pin_of, source_of
 from rigfleet.planner.steps import (
+    Adopted,
     Change,
+    Decision,
     HoldPackages,
     InstallDriver,
     LoadDriver,
     Note,
+    PackageSet,
+    Pinned,
     StartUnit,
     Step,
     WriteConfig,
@@ -33,29 +41,58 @@ SETTINGS = {
 }
 
 
-def plan_driver(host: Host, snapshot: Snapshot, floor: int) -> Iterator[Step | Note]:
+def plan_driver(
+    host: Host, snapshot: Snapshot, floor: int, pins: PackagePins
+) -> Iterator[Decision]:
     """`floor` is the oldest branch that the host's images run on."""
     if not nvidia.cards_on_bus(snapshot):
         raise Failure(
             "No NVIDIA card is free on this host's PCI bus.",
             "check `lspci -k` on the host, or set `device: cpu` on its services.",
         )
-    working = nvidia.working_driver(snapshot)
+    working, on_disk = nvidia.working_driver(snapshot), snapshot.driver.on_disk
     if host.driver == "unmanaged":
         _check_unmanaged(snapshot, working, floor)
-        return
-    ours = "own_driver" in snapshot.config_files
-    if working and _satisfies(working, host.driver, floor):
-        yield from _upkeep(snapshot) if ours else [Note(f"driver {working} is kept: it suits")]
-        return
-    on_disk = snapshot.driver.on_disk
-    if not (on_disk and _satisfies(on_disk, host.driver, floor)):
-        _check_replaceable(host.driver, snapshot, floor, ours)
-        yield _install(host, host.driver, snapshot, floor)
-        ours = True
-    if ours:
-        yield from _settings(snapshot)
-    yield _load(host, snapshot)
+        yield Adopted("driver", working or "")
+    elif "driver" in snapshot.installed:
+        yield from _own(host, host.driver, snapshot, floor, pins)
+    elif working and _satisfies(working, host.driver, floor):
+        yield Note(f"driver {working} is kept: it suits")
+        yield Adopted("driver", working)
+    elif on_disk and _satisfies(on_disk, host.driver, floor):
+        yield _load(host, snapshot)
+    else:
+        _check_bare(host.driver, snapshot, floor)
+        yield from _own(host, host.driver, snapshot, floor, pins)
+
+
+def _own(
+    host: Host, choice: DriverChoice, snapshot: Snapshot, floor: int, pins: PackagePins
+) -> Iterator[Decision]:
+    otherwise = "install it yourself and set `driver: unmanaged`"
+    facts = supported(snapshot.system, "an NVIDIA driver", otherwise)
+    source = repository("nvidia", host, facts)
+    wanted = PackageSet("driver", source_of(facts, source), (MODULE,), source)
+    own, on_disk = snapshot.installed.get("driver", {}), snapshot.driver.on_disk
+    locked = [int(name.split()[1]) for name in pins.get(wanted.source, {}) if "driver " in name]
+    preferred = [*map(nvidia.branch_of, own.values()), *sorted(locked)]
+    branch = _branch(choice, snapshot, floor, preferred, facts["default_branch"])
+    wanted = replace(wanted, series=branch)
+    own_branch = own if branch in map(nvidia.branch_of, own.values()) else None
+    pin = {MODULE: choice.version} if choice.version else pin_of(wanted, pins, own_branch)
+    if pin and not choice.version:
+        yield Pinned(wanted, pin)
+
+    if pin is None and own_branch and on_disk:
+        yield choose_newest("driver", wanted)
+    elif pin is None or on_disk != pin[MODULE]:
+        yield _install(wanted, pin, facts, snapshot)
+        on_disk = None
+    yield from _settings(snapshot)
+    if on_disk and nvidia.working_driver(snapshot) == on_disk:
+        yield from _persistence(snapshot)
+    else:
+        yield _load(host, snapshot)
 
 
 def _satisfies(version: str, choice: DriverChoice, floor: int) -> bool:
@@ -74,69 +111,78 @@ def _check_unmanaged(snapshot: Snapshot, working: str | None, floor: int) -> Non
         )
 
 
-def _check_replaceable(choice: DriverChoice, snapshot: Snapshot, floor: int, ours: bool) -> None:
+def _check_bare(choice: DriverChoice, snapshot: Snapshot, floor: int) -> None:
     found = snapshot.driver.on_disk or snapshot.driver.loaded
     wanted = choice.version or choice.branch or f"{floor} or later"
-    if choice.branch and choice.branch < floor:
-        raise Failure(
-            f"The manifest asks for driver {wanted}, but the image's CUDA needs {floor} or later.",
-            "raise `driver.nvidia`, or choose an image built for an older CUDA.",
-        )
-    if not ours and (found or any(map(MODULE_PACKAGE.fullmatch, snapshot.packages))):
+    if found or any(map(MODULE_PACKAGE.fullmatch, snapshot.packages)):
         have = f"driver {found}" if found else "a driver with no module for the running kernel"
         raise Failure(
             f"This host needs driver {wanted}, and has {have}, which rigfleet did not install.",
             "mend, upgrade or remove that driver yourself and run again; rigfleet leaves it alone.",
         )
-    if snapshot.serving and found:
-        units = " ".join(f"rigfleet-{name}" for name in snapshot.serving)
-        raise Failure(
-            f"Changing driver {found} to {wanted} would pull it from under a running service.",
-            f"run `systemctl stop {units}` on the host when it can be spared, and run again.",
-        )
-    if "display-manager.service" in snapshot.units and not ours:
+    if "display-manager.service" in snapshot.units:
         raise Failure(
             "This host has a desktop, which the headless driver would leave without graphics.",
             f"install your distribution's desktop driver ({wanted}) and run again.",
         )
 
 
-def _install(host: Host, choice: DriverChoice, snapshot: Snapshot, floor: int) -> InstallDriver:
-    facts = supported(
-        snapshot.system, "an NVIDIA driver", "install it yourself and set `driver: unmanaged`"
+def _branch(
+    choice: DriverChoice, snapshot: Snapshot, floor: int, preferred: list[int], default: int
+) -> int:
+    """The manifest's branch, or else the first preferred one that suits the cards and images."""
+    if choice.branch and choice.branch < floor:
+        raise Failure(
+            f"The manifest asks for driver {choice.branch}, "
+            f"but the image's CUDA needs {floor} or later.",
+            "raise `driver.nvidia`, or choose an image built for an older CUDA.",
+        )
+    suitable = nvidia.suitable_for(nvidia.cards_on_bus(snapshot))
+    first, last = max(floor, suitable.first_branch), suitable.last_branch
+    candidates = [choice.branch] if choice.branch else [*preferred, min(max(default, first), last)]
+    for branch in candidates:
+        if first <= branch <= last:
+            return branch
+    needed = choice.branch or first
+    limit = f"{last} at most" if needed > last else f"{first} or later"
+    raise Failure(
+        f"{suitable.generations} cards take driver {limit}, and this host would get {needed}.",
+        "change `driver.nvidia`, or choose an image built for a CUDA that suits these cards.",
     )
+
+
+def _install(
+    wanted: PackageSet, pin: Versions | None, facts: dict[str, Any], snapshot: Snapshot
+) -> InstallDriver:
+    old, new = snapshot.driver.on_disk, pin[MODULE] if pin else wanted.series
+    if old and snapshot.serving:
+        raise Failure(
+            f"Changing driver {old} to {new} would pull it from under a running service.",
+            "when this host can be spared, run `rigfleet stop` and then `rigfleet start` "
+            "with `--limit`; the start changes the driver first.",
+        )
     cards = nvidia.cards_on_bus(snapshot)
     suitable = nvidia.suitable_for(cards)
-    first = max(floor, suitable.first_branch)
-    branch = choice.branch or min(max(facts["default_branch"], first), suitable.last_branch)
-    if not first <= branch <= suitable.last_branch:
-        needed = choice.branch or first
-        too_new = needed > suitable.last_branch
-        limit = f"{suitable.last_branch} at most" if too_new else f"{first} or later"
-        raise Failure(
-            f"{suitable.generations} cards take driver {limit}, and this host would get {needed}.",
-            "change `driver.nvidia`, or choose an image built for a CUDA that suits these cards.",
-        )
-    names = next(each for each in facts["driver_packages"] if each["from_branch"] <= branch)
+    names = next(each for each in facts["driver_packages"] if each["from_branch"] <= wanted.series)
     # A metapackage of headers for each one of kernels, so that future kernels get a module too.
     flavours = [found[1] for found in map(KERNEL_METAPACKAGE.fullmatch, snapshot.packages) if found]
     future = [f"linux-headers-{flavour}" for flavour in flavours] or [facts["headers"]]
-    selection = choice.version or str(branch)
-    old = snapshot.driver.on_disk
     change = Change(
         "~" if old else "+",
         "driver",
-        f"{f'{old} -> ' if old else ''}{selection}, headless, {suitable.module} modules",
+        f"{f'{old} -> ' if old else ''}{new}, headless, {suitable.module} modules",
         f"{plural(len(cards), 'card')}, {suitable.generations}",
     )
     return InstallDriver(
         "driver",
         change,
-        repository=repository("nvidia", host, facts),
+        wanted,
+        pin,
         headers=(f"linux-headers-{snapshot.system.kernel}", *future),
-        selection=selection,
-        packages=tuple(name.format(branch=branch) for name in names[suitable.module]),
-        replaces=tuple(filter(DRIVER_PACKAGE.fullmatch, snapshot.packages)) if old else (),
+        packages=tuple(name.format(branch=wanted.series) for name in names[suitable.module]),
+        replaces=tuple(filter(DRIVER_PACKAGE.fullmatch, snapshot.packages))
+        if "driver" in snapshot.installed
+        else (),
     )
 
 
@@ -152,8 +198,7 @@ def _settings(snapshot: Snapshot) -> Iterator[Step]:
         yield HoldPackages("driver", change, tuple(loose))
 
 
-def _upkeep(snapshot: Snapshot) -> Iterator[Step]:
-    yield from _settings(snapshot)
+def _persistence(snapshot: Snapshot) -> Iterator[Step]:
     unit = snapshot.units.get(PERSISTENCE)
     if unit and not (unit.enabled and unit.state == "active"):
         yield StartUnit(

@@ -1,77 +1,167 @@
 """The plan for one host."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 
 from rigfleet.domain.failure import Failure
 from rigfleet.domain.pins import ModelFacts, ServicePins
 from rigfleet.domain.settings import FolderModel, Host, HubModel, Service
 from rigfleet.domain.snapshot import NoPython, Snapshot
 from rigfleet.planner import downloads, nvidia, placement
-from rigfleet.planner.base import plan_base, plan_python
+from rigfleet.planner.base import plan_base, plan_helper, plan_python, plan_watchdog
+from rigfleet.planner.differences import collide
 from rigfleet.planner.docker import plan_docker
 from rigfleet.planner.driver import plan_driver
+from rigfleet.planner.instance import plan_instance
 from rigfleet.planner.nccl import plan_library
-from rigfleet.planner.release import plan_release
-from rigfleet.planner.steps import Change, LoadDriver, Note, Plan, RemoveInstance, Step, deferred
+from rigfleet.planner.placement import Placement
+from rigfleet.planner.pruning import plan_pruning
+from rigfleet.planner.release import launch_of, plan_release
+from rigfleet.planner.steps import (
+    Change,
+    Chosen,
+    Decision,
+    Deferred,
+    Launch,
+    LoadDriver,
+    Note,
+    Plan,
+    RemoveInstance,
+    Step,
+    deferred,
+)
+from rigfleet.planner.terms import Terms
+
+
+def as_held(host: Host, seen: Snapshot | NoPython, terms: Terms) -> Host:
+    """The host with each service replaced by the variant that it is held on, if any."""
+
+    def form(service: Service) -> Service:
+        hold = terms.hold_on(service.name, seen)
+        variant = service.variants.get(hold.variant or "") if hold else None
+        return replace(variant, variants=service.variants) if variant else service
+
+    return replace(host, services=tuple(map(form, host.services)))
 
 
 def plan_host(
-    host: Host, pins: Mapping[str, ServicePins], seen: Snapshot | NoPython, ready_timeout_s: int
+    host: Host, pins: Mapping[str, ServicePins], seen: Snapshot | NoPython, terms: Terms
 ) -> Plan:
     """Raises a Failure for whatever is known to fail, so that nothing is changed in vain."""
     for service in host.services:
         if model := pins[service.name].model:
             placement.check_size(service, model.facts)
     if isinstance(seen, NoPython):
-        return Plan(tuple(plan_python(seen)), ())
-    if not (host.services or seen.instances):
-        return Plan((), ("no service runs here",))
-    decisions = list(_decide(host, pins, seen, ready_timeout_s))
-    # Services that share an image, weights or a patch would each ask for it.
-    steps = {each.change: each for each in decisions if isinstance(each, Step)}
-    downloads.check_space(list(steps.values()), seen)
-    notes = tuple(each.text for each in decisions if isinstance(each, Note))
-    return Plan(tuple(steps.values()), notes)
+        return Plan.of(list(plan_python(seen)) if host.services else [])
+    if seen.is_switching:
+        later = deferred("service", "~", "everything else", "needs that switch's outcome")
+        return Plan.of([*plan_helper(seen), later])
+    decisions = list(_decide(host, pins, seen, terms))
+    # While a release is undecided or left out, so is what it needs.
+    if not terms.holds and not any(isinstance(each, Deferred) for each in decisions):
+        decisions += plan_pruning(host, seen, decisions, terms.rollout.keep)
+    if any(isinstance(each, Step) for each in decisions):
+        decisions = [*plan_helper(seen), *decisions]
+    elif host.services:
+        decisions += plan_helper(seen)  # So that the next run is one command again.
+    plan = Plan.of(decisions)
+    downloads.check_space(plan.steps, seen)
+    return plan
 
 
 def _decide(
-    host: Host, pins: Mapping[str, ServicePins], snapshot: Snapshot, ready_timeout_s: int
-) -> Iterator[Step | Note]:
+    host: Host, pins: Mapping[str, ServicePins], snapshot: Snapshot, terms: Terms
+) -> Iterator[Decision]:
     models = {each.name: _model(each, pins[each.name], snapshot) for each in host.services}
     placed = {each.name: placement.on_cpu(each) for each in host.services if each.device == "cpu"}
-    yield from plan_base(host, snapshot)
+    if host.services:
+        yield from plan_base(host, snapshot)
+    else:
+        yield Note("no service runs here")
 
     if on_gpus := [service for service in host.services if service.device == "gpu"]:
         builds = [downloads.build_for(pins[service.name].image, snapshot) for service in on_gpus]
         floor = nvidia.branch_floor(build.cuda for build in builds if build.cuda)
-        driver = list(plan_driver(host, snapshot, floor))
+        driver = list(plan_driver(host, snapshot, floor, terms.packages))
         settled = not any(isinstance(step, LoadDriver) for step in driver)
         yield from driver
-        yield from plan_library(host, snapshot, settled)
+        yield from plan_library(host, snapshot, settled, terms.packages)
         if settled:
-            placed |= placement.place(on_gpus, models, snapshot.gpus, snapshot.links)
+            placed |= placement.place_as_locked(on_gpus, models, snapshot, terms.choices)
+            yield from _choices(on_gpus, models, placed, snapshot)
         else:
             placement.check_count(on_gpus, len(nvidia.cards_on_bus(snapshot)))
 
     if host.services:
-        yield from plan_docker(host, snapshot)
+        yield from plan_docker(host, snapshot, terms.packages)
+    launches = {
+        service.name: launch_of(
+            host,
+            service,
+            pins[service.name],
+            models[service.name],
+            image,
+            placed[service.name],
+            snapshot,
+        )
+        for service in host.services
+        if service.name in placed and (image := downloads.image_facts(pins[service.name], snapshot))
+    }
     for service in host.services:
-        name, pin = service.name, pins[service.name]
-        yield from downloads.plan_image(service, pin, snapshot)
-        if pin.model and isinstance(service.model, HubModel):
-            yield from downloads.plan_weights(service.model, pin.model, snapshot)
-        image = downloads.image_facts(pin, snapshot)
-        if image and name in placed:
-            yield from plan_release(
-                host, service, pin, models[name], image, placed[name], snapshot, ready_timeout_s
-            )
-        else:
-            why = "needs the image" if name in placed else "needs the driver"
-            yield deferred("service", "~" if name in snapshot.instances else "+", name, why)
+        if _is_in_scope(service.name, launches, snapshot, terms):
+            launch = launches.get(service.name)
+            why = "needs the image" if service.name in placed else "needs the driver"
+            yield from _service(service, pins[service.name], launch or why, snapshot, terms)
+    yield from plan_watchdog(host, snapshot)
 
     for name in sorted(snapshot.instances.keys() - models.keys()):
-        change = Change("-", name, "stop it and remove its unit", "it is not in the manifest")
-        yield RemoveInstance("service", change, name)
+        if _is_in_scope(name, launches, snapshot, terms):
+            change = Change("-", name, "stop it and remove its unit", "it is not in the manifest")
+            yield RemoveInstance("service", change, name)
+
+
+def _service(
+    service: Service, pins: ServicePins, launch: Launch | str, snapshot: Snapshot, terms: Terms
+) -> Iterator[Decision]:
+    """In place of a launch there may be the reason that it cannot be known yet."""
+    instance = snapshot.instances.get(service.name)
+    yield from downloads.plan_image(service, pins, snapshot)
+    if pins.model and isinstance(service.model, HubModel):
+        yield from downloads.plan_weights(service.model, pins.model, snapshot)
+    if isinstance(launch, str):
+        step = deferred("service", "~" if instance else "+", service.name, launch)
+        restart = instance is not None and instance.current.spec["image"] != pins.image.digest
+        yield replace(step, change=replace(step.change, restart=restart))
+        return
+    yield from plan_release(launch, snapshot)
+    hold = terms.hold_on(service.name, snapshot)
+    yield from plan_instance(launch, instance, hold, terms.rollout.ready_timeout_s)
+
+
+def _is_in_scope(
+    name: str, launches: Mapping[str, Launch], snapshot: Snapshot, terms: Terms
+) -> bool:
+    """`use` and `start` touch another service only if it is in the way."""
+    if not terms.holds or name in terms.holds:
+        return True
+    wanted = [launches[each].spec.canonical() for each in terms.holds if each in launches]
+    instance = snapshot.instances.get(name)
+    return instance is not None and any(collide(instance.current.spec, spec) for spec in wanted)
+
+
+def _choices(
+    services: Sequence[Service],
+    models: Mapping[str, ModelFacts],
+    placed: Mapping[str, Placement],
+    snapshot: Snapshot,
+) -> Iterator[Chosen]:
+    # What a variant leaves for the other services is for an afternoon, not for the lock.
+    for service in [each for each in services if each.variant] or services:
+        if "auto" in (service.cards, service.tensor_parallel):
+            choice = placement.choice_of(
+                service, models[service.name], placed[service.name], snapshot
+            )
+            yield Chosen(service.label, choice)
 
 
 def _model(service: Service, pins: ServicePins, snapshot: Snapshot) -> ModelFacts:

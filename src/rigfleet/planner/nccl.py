@@ -3,11 +3,13 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+from rigfleet.domain.pins import PackagePins
 from rigfleet.domain.release import Peers
 from rigfleet.domain.settings import Host, Service
 from rigfleet.domain.snapshot import Gpu, Link, Snapshot
 from rigfleet.planner import nvidia
-from rigfleet.planner.steps import Change, HoldPackages, InstallNccl, Note, Step, deferred
+from rigfleet.planner.packages import plan_pinned, source_of
+from rigfleet.planner.steps import Adopted, Change, Decision, Note, PackageSet, Pinned, deferred
 from rigfleet.planner.systems import repository, supported
 
 LIBRARY = "libnccl2"
@@ -35,29 +37,31 @@ class NcclSettings:
     reason: str
 
 
-def plan_library(host: Host, snapshot: Snapshot, driver_is_settled: bool) -> Iterator[Step | Note]:
-    pinned = None if host.nccl in ("auto", "unmanaged") else host.nccl
-    installed = snapshot.packages.get(LIBRARY)
-    if host.nccl == "unmanaged" or (not pinned and (installed or host.driver == "unmanaged")):
-        return
-    if installed and installed.version == pinned:
-        if not installed.held:
-            yield HoldPackages("nccl", Change("~", LIBRARY, "hold the package"), (LIBRARY,))
-        return
-    if not pinned and "nccl_unavailable" in snapshot.config_files:
-        yield Note(f"the repository had no {LIBRARY} for this driver; images bring their own")
+def plan_library(
+    host: Host, snapshot: Snapshot, driver_is_settled: bool, pins: PackagePins
+) -> Iterator[Decision]:
+    exact = None if host.nccl in ("auto", "unmanaged") else host.nccl
+    present = snapshot.packages.get(LIBRARY)
+    is_theirs = "nccl" not in snapshot.installed and (present or host.driver == "unmanaged")
+    if host.nccl == "unmanaged" or (is_theirs and not exact):
+        if present:
+            yield Adopted("nccl", present.version)
         return
     facts = supported(snapshot.system, LIBRARY, "set `nccl: unmanaged`; images bring their own")
     working = nvidia.working_driver(snapshot)
     if not (working and driver_is_settled):
-        yield deferred("nccl", "~" if installed else "+", LIBRARY, "needs the driver")
+        yield deferred("nccl", "~" if present else "+", LIBRARY, "needs the driver")
         return
-    cuda = nvidia.newest_cuda(nvidia.branch_of(working))
-    if installed:
-        change = Change("~", LIBRARY, f"{installed.version} -> {pinned}")
-    else:
-        change = Change("+", LIBRARY, f"install {pinned or f'the newest for CUDA {cuda}'}")
-    yield InstallNccl("nccl", change, repository("nvidia", host, facts), pinned, cuda)
+    source, cuda = repository("nvidia", host, facts), nvidia.newest_cuda(nvidia.branch_of(working))
+    wanted = PackageSet("nccl", source_of(facts, source), (LIBRARY,), source, cuda)
+    if exact:
+        pins = {wanted.source: {wanted.name: {LIBRARY: exact}}}
+    elif pins.get(wanted.source, {}).get(wanted.name) == {}:
+        yield Note(f"the repository had no {LIBRARY} for this driver; images bring their own")
+    change = Change("+", LIBRARY, f"install {exact or f'one for CUDA {cuda}'}")
+    for decision in plan_pinned("nccl", wanted, change, pins, snapshot):
+        if not (exact and isinstance(decision, Pinned)):  # The manifest is that pin.
+            yield decision
 
 
 def peers_of(cards: Sequence[Gpu], links: Sequence[Link]) -> Peers:

@@ -2,13 +2,14 @@
 
 import itertools
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from rigfleet.domain.failure import Failure
-from rigfleet.domain.pins import ModelFacts
+from rigfleet.domain.hashing import short_hash
+from rigfleet.domain.pins import Choice, ModelFacts
 from rigfleet.domain.quantities import plural
 from rigfleet.domain.settings import Service
-from rigfleet.domain.snapshot import Gpu, Link
+from rigfleet.domain.snapshot import Gpu, Link, Snapshot
 from rigfleet.engines import ENGINES
 
 LARGEST_TP = 16
@@ -46,6 +47,45 @@ def check_count(services: Sequence[Service], available: int) -> None:
 def on_cpu(service: Service) -> Placement:
     size = 1 if service.tensor_parallel == "auto" else service.tensor_parallel
     return Placement((), size, "on the CPU")
+
+
+def place_as_locked(
+    services: Sequence[Service],
+    models: Mapping[str, ModelFacts],
+    snapshot: Snapshot,
+    choices: Mapping[str, Choice],
+) -> dict[str, Placement]:
+    """Earlier choices stand while their inputs do, unless another service now needs the room."""
+    locked = {
+        service.name: replace(service, cards=choice.cards, tensor_parallel=choice.tensor_parallel)
+        for service in services
+        if (choice := choices.get(service.label))
+        and choice.inputs == _inputs(service, models[service.name], snapshot)
+    }
+    try:
+        held = [locked.get(service.name, service) for service in services]
+        placed = place(held, models, snapshot.gpus, snapshot.links)
+    except Failure:
+        return place(services, models, snapshot.gpus, snapshot.links)
+    return placed | {name: replace(placed[name], reason="as in the lock") for name in locked}
+
+
+def choice_of(service: Service, model: ModelFacts, placed: Placement, snapshot: Snapshot) -> Choice:
+    cards = tuple(card.address for card in placed.cards)
+    return Choice(_inputs(service, model, snapshot), cards, placed.tensor_parallel)
+
+
+def _inputs(service: Service, model: ModelFacts, snapshot: Snapshot) -> str:
+    asked = (service.cards, service.tensor_parallel, service.pipeline_parallel)
+    cards = [(gpu.address, gpu.name) for gpu in snapshot.gpus]
+    bridges = sorted(sorted(link.ends) for link in snapshot.links if link.nvlinks)
+    # `cards: [display]` or a UUID can come to mean another card on the same bus.
+    named = [
+        gpu.address
+        for index, gpu in enumerate(snapshot.gpus)
+        if service.cards != "auto" and any(_is_named(gpu, index, each) for each in service.cards)
+    ]
+    return short_hash([asked, model.config, cards, bridges, named])
 
 
 def place(

@@ -1,32 +1,29 @@
-"""A service's release on one host, and whether what runs there must give way to it."""
+"""A service's release on one host, and what must be staged for it."""
 
-import json
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from typing import Any
 
 from rigfleet.domain.pins import ModelFacts, ServicePins
 from rigfleet.domain.release import Binding, Spec
 from rigfleet.domain.settings import FolderModel, Host, Service
-from rigfleet.domain.snapshot import ImageFacts, Instance, Snapshot
+from rigfleet.domain.snapshot import ImageFacts, Snapshot
 from rigfleet.engines import ENGINES
 from rigfleet.planner import nccl
-from rigfleet.planner.drift import unit_trouble
 from rigfleet.planner.patches import overlays_for
 from rigfleet.planner.placement import Placement
 from rigfleet.planner.steps import (
-    AwaitInstance,
     BuildOverlay,
     Change,
+    Decision,
+    Launch,
     Note,
     Overlay,
-    StartRelease,
-    Step,
+    Wanted,
     WriteRelease,
 )
 
 
-def plan_release(
+def launch_of(
     host: Host,
     service: Service,
     pins: ServicePins,
@@ -34,50 +31,37 @@ def plan_release(
     image: ImageFacts,
     placement: Placement,
     snapshot: Snapshot,
-    ready_timeout_s: int,
-) -> Iterator[Step | Note]:
-    name = service.name
-    decisions = list(overlays_for(service, pins, model, image, len(placement.cards)))
-    overlays = tuple(each for each in decisions if isinstance(each, Overlay))
-    yield from (each for each in decisions if isinstance(each, Note))
-    for overlay in overlays:
-        if overlay.id not in snapshot.store.overlays:
-            names = ", ".join(patch.name for patch in overlay.patches)
-            change = Change("+", "patch", f"build {names}", "the stock file's hash is known")
-            yield BuildOverlay("patches", change, pins.image, overlay)
-
+) -> Launch:
+    patching = list(overlays_for(service, pins, model, image, len(placement.cards)))
+    overlays = tuple(each for each in patching if isinstance(each, Overlay))
     spec = _spec(service, pins, placement, overlays, snapshot)
-    if spec.id not in snapshot.store.releases:
-        change = Change("+", "release", f"write {spec.id} of {name}")
-        yield WriteRelease("service", change, spec, pins.files)
-
     peers = nccl.peers_of(placement.cards, snapshot.links)
     binding = Binding(host.data_dir, tuple(card.uuid for card in placement.cards), peers)
-    running = snapshot.instances.get(name)
-    why = running and _why_restart(running, spec, binding, pins, ready_timeout_s)
-    if running and not why:
-        if not running.healthy:
-            change = Change("~", name, "wait for it to answer", "it is still starting")
-            yield AwaitInstance("service", change, name)
-        return
-
     settings = nccl.settings_for(service, peers)
     command = ENGINES[service.engine].command(spec, image.version, settings.peer_access)
     command = replace(command, env=settings.env | dict(command.env))
+
     cards = ", ".join(str(snapshot.gpus.index(card)) for card in placement.cards)
     layout = f"TP={spec.tensor_parallel}{f' on cards {cards}' if cards else ''}"
-    yield Note(f"{name}: {layout} ({placement.reason})")
+    notes = [Note(f"{service.name}: {layout} ({placement.reason})")]
     if settings.env:
         variables = " ".join(f"{key}={value}" for key, value in settings.env.items())
-        yield Note(f"{name}: {variables} ({settings.reason})")
-    if running:
-        releases = spec.id if running.release == spec.id else f"{running.release} -> {spec.id}"
-        change = Change("~", name, f"restart on release {releases}", why or "", restart=True)
-    else:
-        change = Change("+", name, f"start release {spec.id} on port {spec.port}")
-    yield StartRelease(
-        "service", change, name, service, pins, spec, binding, command, overlays, image.version
-    )
+        notes.append(Note(f"{service.name}: {variables} ({settings.reason})"))
+    notes += [each for each in patching if isinstance(each, Note)]
+    return Launch(service, pins, spec, binding, command, overlays, image.version, tuple(notes))
+
+
+def plan_release(launch: Launch, snapshot: Snapshot) -> Iterator[Decision]:
+    spec = launch.spec
+    yield Wanted(spec, launch.pins.image.reference)
+    for overlay in launch.overlays:
+        if overlay.id not in snapshot.store.overlays:
+            names = ", ".join(patch.name for patch in overlay.patches)
+            change = Change("+", "patch", f"build {names}", "the stock file's hash is known")
+            yield BuildOverlay("patches", change, launch.pins.image, overlay)
+    if spec.id not in snapshot.store.releases:
+        change = Change("+", "release", f"write {spec.id} of {spec.service}")
+        yield WriteRelease("service", change, spec, launch.pins.files)
 
 
 def _spec(
@@ -111,35 +95,3 @@ def _spec(
         args=service.args,
         env={name: value for name, value in service.env.items() if isinstance(value, str)},
     )
-
-
-def _why_restart(
-    running: Instance, spec: Spec, binding: Binding, pins: ServicePins, ready_timeout_s: int
-) -> str | None:
-    if running.release != spec.id:
-        return "; ".join(_differences(running.spec, spec.canonical()))
-    if running.binding != binding:
-        return "its cards, their links or `data_dir` changed"
-    if running.secrets_digest != pins.secrets_digest:
-        return "a secret changed"
-    if trouble := unit_trouble(running):
-        return trouble
-    if not running.healthy and running.unit.uptime_s > ready_timeout_s:
-        return "it fails its health check"
-    return None
-
-
-def _differences(old: Mapping[str, Any], new: Mapping[str, Any], prefix: str = "") -> Iterator[str]:
-    for key in sorted(old.keys() | new.keys()):
-        before, after = old.get(key), new.get(key)
-        if before == after:
-            continue
-        if not prefix and isinstance(before or after, Mapping):
-            yield from _differences(before or {}, after or {}, f"{key}.")
-        else:
-            yield f"{prefix.removeprefix('tuning.')}{key}: {_brief(before)} -> {_brief(after)}"
-
-
-def _brief(value: Any) -> str:
-    text = "unset" if value is None else json.dumps(value, ensure_ascii=False).strip('"')
-    return text if len(text) <= 40 else f"{text[:19]}..."

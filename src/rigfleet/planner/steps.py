@@ -1,15 +1,28 @@
 """A plan: steps that the roles carry out, each with the change that the user is shown."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from rigfleet.domain.pins import ImagePin, LocalFile, ModelPin, Patch, ServicePins
-from rigfleet.domain.release import Binding, Spec
+from rigfleet.domain.pins import Choice, ImagePin, LocalFile, ModelPin, Patch, ServicePins, Versions
+from rigfleet.domain.release import Binding, Spec, Standing
 from rigfleet.domain.settings import Secret, Service
 from rigfleet.engines.interface import Command
 
+Phase = Literal["stage", "switch", "prune"]
 RoleName = Literal["base", "driver", "nccl", "docker", "patches", "weights", "service"]
+
+
+@dataclass(frozen=True)
+class Value:
+    key: str
+    old: str | None
+    new: str | None
+    layer: str | None
+    """The part of the manifest that set the new value. None for a default."""
+
+    def __str__(self) -> str:
+        return f"{self.key}: {self.old or 'unset'} -> {self.new or 'unset'}"
 
 
 @dataclass(frozen=True)
@@ -21,6 +34,7 @@ class Change:
     download_bytes: int = 0
     restart: bool = False
     reboot: bool = False
+    values: tuple[Value, ...] = ()
 
     def __str__(self) -> str:
         reason = f" ({self.reason})" if self.reason else ""
@@ -37,14 +51,39 @@ class Repository:
 
 
 @dataclass(frozen=True)
+class PackageSet:
+    """Packages that are pinned together. The first is the one that matters."""
+
+    component: Literal["driver", "nccl", "docker", "toolkit"]
+    source: str
+    packages: tuple[str, ...]
+    repository: Repository | None
+    series: int | None = None
+    """The driver's branch, or the newest CUDA that NCCL may be built for."""
+
+    @property
+    def name(self) -> str:
+        return f"{self.component} {self.series}" if self.series else self.component
+
+
+@dataclass(frozen=True)
 class Step:
     role: RoleName
     change: Change
+
+    @property
+    def phase(self) -> Phase:
+        """What users of a service would notice passes through the gate."""
+        return "switch" if self.change.restart else "stage"
 
 
 @dataclass(frozen=True)
 class Deferred(Step):
     """Work that an earlier step must make plannable. It is never carried out as it stands."""
+
+    @property
+    def phase(self) -> Phase:
+        return "stage"
 
 
 @dataclass(frozen=True)
@@ -58,10 +97,25 @@ class InstallHelper(Step):
 
 
 @dataclass(frozen=True)
+class AwaitSwitch(Step):
+    pass
+
+
+@dataclass(frozen=True)
 class InstallPackages(Step):
     names: tuple[str, ...]
-    repository: Repository | None = None
-    upgrade: bool = False
+
+
+@dataclass(frozen=True)
+class InstallPinned(Step):
+    wanted: PackageSet
+    versions: Versions | None
+    """None until the first host has looked them up."""
+
+
+@dataclass(frozen=True)
+class ChooseVersions(Step):
+    wanted: PackageSet
 
 
 @dataclass(frozen=True)
@@ -80,11 +134,8 @@ class StartUnit(Step):
 
 
 @dataclass(frozen=True)
-class InstallDriver(Step):
-    repository: Repository
+class InstallDriver(InstallPinned):
     headers: tuple[str, ...]
-    selection: str
-    """A branch or an exact version, which names NVIDIA's pinning package."""
     packages: tuple[str, ...]
     replaces: tuple[str, ...]
 
@@ -92,13 +143,6 @@ class InstallDriver(Step):
 @dataclass(frozen=True)
 class LoadDriver(Step):
     pass
-
-
-@dataclass(frozen=True)
-class InstallNccl(Step):
-    repository: Repository
-    version: str | None
-    newest_cuda: int
 
 
 @dataclass(frozen=True)
@@ -138,6 +182,7 @@ class BuildOverlay(Step):
 class FetchWeights(Step):
     model: ModelPin
     token: Secret | None
+    suspects: tuple[str, ...]
 
 
 @dataclass(frozen=True)
@@ -147,14 +192,21 @@ class WriteRelease(Step):
 
 
 @dataclass(frozen=True)
-class SwitchStep(Step):
-    """A step that users of the service notice, and so one that passes through the gate."""
-
-    instance: str
+class SetWatchdog(Step):
+    stall_s: int | None
 
 
 @dataclass(frozen=True)
-class StartRelease(SwitchStep):
+class Note:
+    """A decision or a warning that changes nothing."""
+
+    text: str
+
+
+@dataclass(frozen=True)
+class Launch:
+    """All that it takes to write a release's unit."""
+
     service: Service
     pins: ServicePins
     spec: Spec
@@ -162,6 +214,18 @@ class StartRelease(SwitchStep):
     command: Command
     overlays: tuple[Overlay, ...]
     engine_version: str
+    notes: tuple[Note, ...]
+
+
+@dataclass(frozen=True)
+class SwitchStep(Step):
+    """One instance's part in a host's switch."""
+
+    instance: str
+
+    @property
+    def phase(self) -> Phase:
+        return "switch"
 
 
 @dataclass(frozen=True)
@@ -175,24 +239,101 @@ class RemoveInstance(SwitchStep):
 
 
 @dataclass(frozen=True)
-class Note:
-    """A decision or a warning that changes nothing."""
+class StandingStep(SwitchStep):
+    standing: Standing
 
-    text: str
+
+@dataclass(frozen=True)
+class SetStanding(StandingStep):
+    """Changes the record, and nothing that runs."""
+
+
+@dataclass(frozen=True)
+class StopInstance(StandingStep):
+    pass
+
+
+@dataclass(frozen=True)
+class StartRelease(StandingStep):
+    launch: Launch
+
+
+@dataclass(frozen=True)
+class ResumeRelease(StandingStep):
+    """Starts a release as the host has recorded it."""
+
+    secrets_of: Service | None
+    """None keeps the secrets that the host has."""
+
+
+@dataclass(frozen=True)
+class Garbage:
+    releases: list[str]
+    weights: list[str]
+    images: list[str]
+    overlays: list[str]
+
+
+@dataclass(frozen=True)
+class Prune(Step):
+    standings: Mapping[str, Standing]
+    garbage: Garbage
+
+    @property
+    def phase(self) -> Phase:
+        return "prune"
+
+
+@dataclass(frozen=True)
+class Wanted:
+    """A release that the manifest asks for, and that pruning must spare."""
+
+    spec: Spec
+    image: str
+
+
+@dataclass(frozen=True)
+class Pinned:
+    wanted: PackageSet
+    versions: Versions
+
+
+@dataclass(frozen=True)
+class Chosen:
+    service: str
+    choice: Choice
+
+
+@dataclass(frozen=True)
+class Adopted:
+    component: str
+    version: str
+
+
+Finding = Pinned | Chosen | Adopted
+"""Something for the lock."""
+
+Decision = Step | Note | Wanted | Finding
 
 
 @dataclass(frozen=True)
 class Plan:
-    steps: tuple[Step, ...]
-    notes: tuple[str, ...]
+    steps: tuple[Step, ...] = ()
+    notes: tuple[str, ...] = ()
+    findings: tuple[Finding, ...] = ()
 
-    @property
-    def staging(self) -> list[Step]:
-        return [step for step in self.steps if not isinstance(step, SwitchStep)]
+    @classmethod
+    def of(cls, decisions: Sequence[Decision]) -> "Plan":
+        # Services that share an image, weights or a patch would each ask for it.
+        steps = {each.change: each for each in decisions if isinstance(each, Step)}
+        return cls(
+            tuple(steps.values()),
+            tuple(each.text for each in decisions if isinstance(each, Note)),
+            tuple(each for each in decisions if isinstance(each, Finding)),
+        )
 
-    @property
-    def switching(self) -> list[SwitchStep]:
-        return [step for step in self.steps if isinstance(step, SwitchStep)]
+    def due(self, phase: Phase) -> list[Step]:
+        return [step for step in self.steps if step.phase == phase]
 
 
 def deferred(role: RoleName, mark: Literal["+", "~"], subject: str, why: str) -> Deferred:

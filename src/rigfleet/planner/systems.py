@@ -21,7 +21,7 @@ def supported(system: System | NoPython, needed: str, otherwise: str) -> dict[st
             f"rigfleet installs software only on amd64 {', '.join(known)}.",
             f"{otherwise}.",
         )
-    return {"id": system.id, **known[name]}
+    return {"id": system.id, "system": name, **known[name]}
 
 
 def repository(vendor: str, host: Host, facts: dict[str, Any]) -> Repository:

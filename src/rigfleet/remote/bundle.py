@@ -25,7 +25,7 @@ INSTALL = """
 import base64, compileall, io, os, shutil, sys, zipfile
 os.umask(0o022)
 folder = sys.argv[1]
-shutil.rmtree(folder + ".new", ignore_errors=True)
+os.system("rm -rf %s.new" % folder)
 zipfile.ZipFile(io.BytesIO(base64.b64decode(sys.stdin.readline()))).extractall(folder + ".new")
 compileall.compile_dir(folder + ".new", quiet=2)
 for parent, _, names in os.walk(folder + ".new"):
@@ -34,6 +34,8 @@ for parent, _, names in os.walk(folder + ".new"):
             os.fsync(file.fileno())
 shutil.rmtree(folder, ignore_errors=True)
 os.rename(folder + ".new", folder)
+os.symlink(folder, folder + ".new")
+os.rename(folder + ".new", sys.argv[2])
 """
 
 

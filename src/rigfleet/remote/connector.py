@@ -20,6 +20,10 @@ KEEPALIVE_S = 15
 CONNECT_TIMEOUT_S = 10
 
 
+class Unreachable(Failure):
+    """The host does not answer, as opposed to answering wrongly."""
+
+
 class RigConnector(SSHConnector):
     """Connects to a host of a rigfleet manifest. `inventory/rigs.py` selects it."""
 
@@ -100,7 +104,7 @@ class RigConnector(SSHConnector):
             problem = f"Cannot log in to {address}: {str(error).rstrip('.')}."
             return Failure(problem, f"check `ssh.user` and `ssh.key`, or try `{ssh}`.")
         reason = getattr(error, "strerror", None) or str(error) or "the connection was closed"
-        return Failure(
+        return Unreachable(
             f"Cannot reach {address} on port {port}: {reason}.",
             f"check that the host is up and its `address` is right; `{ssh}` should work.",
         )

@@ -12,12 +12,14 @@ from pydantic import TypeAdapter
 from rigfleet.domain.failure import Failure
 from rigfleet.domain.settings import FolderModel, Host
 from rigfleet.domain.snapshot import NoPython, Snapshot
+from rigfleet.onhost.layout import CURRENT_HELPER
 from rigfleet.onhost.main import REPLY
 from rigfleet.onhost.probe import parse_os_release
 from rigfleet.remote import bundle
 from rigfleet.remote.shell import LinkLost, Output, Shell
 
 CALL_TIMEOUT_S = 600
+HASHING_TIMEOUT_S = 6 * 3600
 RECONNECT_S = 120
 
 NOT_INSTALLED, NO_PYTHON = "rigfleet-not-installed", "rigfleet-no-python"
@@ -44,19 +46,25 @@ class Helper:
     def __init__(self, shell: Shell) -> None:
         self._shell = shell
 
-    def probe(self, host: Host, salt: str) -> Snapshot | NoPython:
-        models = [service.model for service in host.services]
+    def probe(self, host: Host, salt: str, deep: bool) -> Snapshot | NoPython:
+        models = [form.model for service in host.services for form in service.forms]
         folders = [model.path for model in models if isinstance(model, FolderModel)]
         try:
             seen = self.call(
-                "probe.snapshot", data_dir=host.data_dir, model_folders=folders, salt=salt
+                "probe.snapshot",
+                data_dir=host.data_dir,
+                model_folders=folders,
+                salt=salt,
+                deep=deep,
             )
         except PythonMissing as missing:
             return missing.seen
         return _SNAPSHOT.validate_python(seen)
 
     def install(self) -> None:
-        command = shlex.join(["python3", "-I", "-c", bundle.INSTALL, str(bundle.folder())])
+        command = shlex.join(
+            ["python3", "-I", "-c", bundle.INSTALL, str(bundle.folder()), str(CURRENT_HELPER)]
+        )
         output = self._shell.attempt(command, bundle.encoded())
         if not output.ok:
             problem = f"Cannot install rigfleet's helper in {bundle.folder().parent}."
@@ -65,13 +73,14 @@ class Helper:
     def call(self, function: str, /, **request: Any) -> Any:
         """One SSH command. A host without this version of the helper is lent it, in a second."""
         stdin = json.dumps(request)
+        timeout = HASHING_TIMEOUT_S if request.get("deep") else CALL_TIMEOUT_S
         command = CALL.format(folder=bundle.folder(), action=function)
-        output = self._shell.attempt(command, stdin, CALL_TIMEOUT_S)
+        output = self._shell.attempt(command, stdin, timeout)
         if NO_PYTHON in output.stdout.splitlines():
             raise PythonMissing(output.stdout)
         if NOT_INSTALLED in output.stdout.splitlines():
             command = shlex.join(["python3", "-IB", "-c", bundle.RUN_FROM_MEMORY, function])
-            output = self._shell.attempt(command, f"{bundle.encoded()}\n{stdin}", CALL_TIMEOUT_S)
+            output = self._shell.attempt(command, f"{bundle.encoded()}\n{stdin}", timeout)
         return _result(_reply(function, output))
 
     def job(

@@ -2,7 +2,7 @@
 
 import hashlib
 import re
-from collections.abc import Mapping
+from base64 import b64encode
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -10,7 +10,9 @@ import httpx
 
 from rigfleet.domain.failure import Failure
 from rigfleet.domain.pins import ImageBuild, ImagePin
-from rigfleet.domain.settings import RegistryAccess
+
+Login = tuple[str, str]
+"""A user name and a password."""
 
 DOCKER_HUB = "docker.io"
 DOCKER_HUB_API = "registry-1.docker.io"
@@ -50,14 +52,13 @@ class ImageName:
         return f"{self.registry}/{self.path}"
 
 
-def resolve_image(text: str, registries: Mapping[str, RegistryAccess]) -> ImagePin:
+def resolve_image(text: str, insecure: bool = False, login: Login | None = None) -> ImagePin:
     name = ImageName.parse(text)
-    access = registries.get(name.registry, RegistryAccess())
     # Docker itself makes this exception for loopback.
-    insecure = access.insecure or bool(re.fullmatch(r"(localhost|127[.\d]+)(:\d+)?", name.registry))
+    insecure = insecure or bool(re.fullmatch(r"(localhost|127[.\d]+)(:\d+)?", name.registry))
     try:
         with httpx.Client(follow_redirects=True, timeout=30, verify=not insecure) as client:
-            return _Repository(client, name, insecure).pin()
+            return _Repository(client, name, insecure, login).pin()
     except httpx.HTTPStatusError as error:
         raise _refused(text, error.response.status_code) from None
     except httpx.HTTPError as error:
@@ -72,8 +73,10 @@ def resolve_image(text: str, registries: Mapping[str, RegistryAccess]) -> ImageP
 
 
 class _Repository:
-    def __init__(self, client: httpx.Client, name: ImageName, insecure: bool) -> None:
-        self._client, self._name = client, name
+    def __init__(
+        self, client: httpx.Client, name: ImageName, insecure: bool, login: Login | None
+    ) -> None:
+        self._client, self._name, self._login = client, name, login
         self._headers = {"Accept": ", ".join(MANIFEST_TYPES)}
         self._host = DOCKER_HUB_API if name.registry == DOCKER_HUB else name.registry
         self._schemes = ["https", "http"] if insecure else ["https"]
@@ -103,8 +106,8 @@ class _Repository:
     def _get(self, path: str) -> httpx.Response:
         response = self._send(path)
         challenge = response.headers.get("WWW-Authenticate", "")
-        if response.status_code == 401 and challenge.lower().startswith("bearer "):
-            self._headers["Authorization"] = f"Bearer {self._token(challenge)}"
+        if response.status_code == 401 and (authorization := self._answer(challenge)):
+            self._headers["Authorization"] = authorization
             response = self._send(path)
         return response.raise_for_status()
 
@@ -118,13 +121,22 @@ class _Repository:
             del self._schemes[0]
             return self._send(path)
 
+    def _answer(self, challenge: str) -> str | None:
+        if challenge.lower().startswith("bearer "):
+            return f"Bearer {self._token(challenge)}"
+        return self._login and f"Basic {b64encode(':'.join(self._login).encode()).decode()}"
+
     def _token(self, challenge: str) -> str:
         fields = dict(re.findall(r'(\w+)="([^"]*)"', challenge))
         query = {
             "service": fields.get("service", ""),
             "scope": f"repository:{self._name.path}:pull",
         }
-        grant = self._client.get(fields["realm"], params=query).raise_for_status().json()
+        grant = (
+            self._client.get(fields["realm"], params=query, auth=self._login)
+            .raise_for_status()
+            .json()
+        )
         return str(grant.get("token") or grant["access_token"])
 
 
@@ -133,5 +145,5 @@ def _refused(image: str, status: int) -> Failure:
         return Failure(f"The registry has no image {image}.", "check `image` or `engine_version`.")
     if status in (401, 403):
         problem = f"The image {image} does not exist, or is private (HTTP {status})."
-        return Failure(problem, "check `image` or `engine_version`.")
+        return Failure(problem, "check `image`, and the registry's login under `registries`.")
     return Failure(f"The registry answered HTTP {status} for {image}.", "try again later.")

@@ -1,36 +1,59 @@
-"""One run's pins. Each name is resolved once, however many hosts use it."""
+"""One run's pins: from the lock, or else resolved once, however many hosts use the name."""
 
 import secrets
-import threading
-from collections import defaultdict
-from collections.abc import Callable, Hashable
+from functools import partial
 from pathlib import Path
-from typing import Any, TypeVar
 
-from rigfleet.domain.failure import Failure
 from rigfleet.domain.pins import ImagePin, LocalFile, ModelPin, Patch, ServicePins
-from rigfleet.domain.settings import Host, HubModel, OwnPatch, Secret, Service, Variables
+from rigfleet.domain.settings import (
+    Fleet,
+    Host,
+    HubModel,
+    OwnPatch,
+    RegistryAccess,
+    Secret,
+    Service,
+    Variables,
+)
 from rigfleet.engines import ENGINES
 from rigfleet.engines.builtin_patches import builtin_patches
 from rigfleet.onhost.probe import secrets_digest
 from rigfleet.resolve.hub import resolve_model
-from rigfleet.resolve.registry import resolve_image
+from rigfleet.resolve.lock import Lock
+from rigfleet.resolve.once import Once
+from rigfleet.resolve.registry import ImageName, Login, resolve_image
 from rigfleet.resolve.secrets import read_secret
-
-T = TypeVar("T")
 
 
 class Resolver:
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, fleet: Fleet, locked: bool) -> None:
         self.salt = secrets.token_hex(16)
-        self._folder = folder
-        self._answers: dict[Hashable, Any] = {}
-        self._locks: defaultdict[Hashable, threading.Lock] = defaultdict(threading.Lock)
+        self._fleet, self._locked = fleet, locked
+        self._folder = fleet.manifest.parent
+        self._once = Once()
+
+    @property
+    def lock(self) -> Lock:
+        """Read on first use, so that a damaged one does not stand in the way of a rollback."""
+        return self._once(Lock, lambda: Lock(self._fleet, self._locked))
+
+    def save_lock(self) -> None:
+        """If this run has used it."""
+        if Lock in self._once:
+            self.lock.save()
+
+    def pin_names(self, host: Host) -> None:
+        """See that the lock has every image and model of the host, its variants' too."""
+        for service in host.services:
+            for form in service.forms:
+                self._model(host, form)
+                self._image(host, form)
 
     def pins(self, host: Host) -> dict[str, ServicePins]:
         self.variables(host.download_env)  # A missing secret shows now, not halfway through.
         return {
             service.name: ServicePins(
+                secret_names=frozenset(service_secrets(service)),
                 secrets_digest=secrets_digest(self.salt, self.secrets_file(service)),
                 model=self._model(host, service),
                 image=self._image(host, service),
@@ -48,24 +71,39 @@ class Resolver:
 
     def secrets_file(self, service: Service) -> str:
         """The service's secret variables, in the format of Docker's --env-file."""
-        wanted = {name: value for name, value in service.env.items() if isinstance(value, Secret)}
-        if service.api_key:
-            wanted[ENGINES[service.engine].key_variable] = service.api_key
+        wanted = service_secrets(service)
         return "".join(f"{name}={self.secret(wanted[name])}\n" for name in sorted(wanted))
 
+    def token(self, source: Secret | None) -> str | None:
+        return self.secret(source) if source else None
+
+    def login(self, host: Host, image: str) -> Login | None:
+        access = host.registries.get(ImageName.parse(image).registry)
+        if access and access.username and access.password:
+            return access.username, self.secret(access.password)
+        return None
+
     def _image(self, host: Host, service: Service) -> ImagePin:
-        engine = ENGINES[service.engine]
-        name = service.image or engine.image(service.engine_version or "", service.device)
-        key = (name, frozenset(host.registries.items()))
-        return self._once(key, lambda: resolve_image(name, host.registries))
+        name = service.image or ENGINES[service.engine].image(
+            service.engine_version, service.device
+        )
+        access = host.registries.get(ImageName.parse(name).registry, RegistryAccess())
+
+        def resolve() -> ImagePin:
+            return resolve_image(name, access.insecure, self.login(host, name))
+
+        return self.lock.image(service, partial(self._once, (name, access), resolve))
 
     def _model(self, host: Host, service: Service) -> ModelPin | None:
         model, engine = service.model, ENGINES[service.engine]
         if not isinstance(model, HubModel):
             return None
-        token = self.secret(model.token) if model.token else None
+
+        def resolve() -> ModelPin:
+            return resolve_model(model, engine, host.hub_url, self.token(model.token))
+
         key = (model, service.engine, host.hub_url)
-        return self._once(key, lambda: resolve_model(model, engine, host.hub_url, token))
+        return self.lock.model(service.name, model, partial(self._once, key, resolve))
 
     def _patches(self, service: Service) -> tuple[Patch, ...]:
         builtin = builtin_patches(service.engine)
@@ -83,14 +121,8 @@ class Resolver:
     def _file(self, path: Path) -> LocalFile:
         return self._once(path, lambda: LocalFile(path.read_bytes()))
 
-    def _once(self, key: Hashable, find: Callable[[], T]) -> T:
-        with self._locks[key]:
-            if key not in self._answers:
-                try:
-                    self._answers[key] = find()
-                except Failure as failure:
-                    self._answers[key] = failure
-        answer: T | Failure = self._answers[key]
-        if isinstance(answer, Failure):
-            raise answer
-        return answer
+
+def service_secrets(service: Service) -> dict[str, Secret]:
+    wanted = {name: value for name, value in service.env.items() if isinstance(value, Secret)}
+    key = {ENGINES[service.engine].key_variable: service.api_key} if service.api_key else {}
+    return wanted | key

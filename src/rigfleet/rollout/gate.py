@@ -1,8 +1,9 @@
 """The gate admits groups of hosts to switch: a canary, then batches, until one fails."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Sequence
+
+from gevent.pool import Group as Greenlets
 
 from rigfleet.domain.failure import Failure
 from rigfleet.domain.settings import Rollout
@@ -11,33 +12,45 @@ Group = tuple[str, ...]
 """Hosts that switch as one."""
 
 
+class Halted(Failure):
+    """A host's own switch did not fail, but another's did."""
+
+    def __init__(self, outcome: str, culprit: str) -> None:
+        super().__init__(
+            f"{outcome}: the rollout stopped when {culprit} failed.",
+            "mend that failure and run again. This host runs what it ran before.",
+        )
+        self.outcome = outcome.lower()
+
+
 class Gate:
     def __init__(self, rollout: Rollout) -> None:
+        self.passed: list[list[Group]] = []
+        """The groups that switched, wave by wave."""
+        self.failed: Group | None = None
         self._rollout = rollout
-        self._canary_passed = False
-        self._failed: Group | None = None
 
-    def admit(
-        self, groups: Sequence[Group], switch: Callable[[Group], bool]
-    ) -> Iterator[tuple[Group, Failure]]:
-        """Switch groups, given in manifest order. Yields those that a failure held back."""
+    def admit(self, groups: Sequence[Group], switch: Callable[[Group], bool]) -> list[Group]:
+        """Switch groups, given in manifest order. Returns those that a failure held back."""
+        held_back: list[Group] = []
         for wave in self._waves(groups):
-            if self._failed:
-                halted = Failure(
-                    f"Not switched: the rollout stopped when {', '.join(self._failed)} failed.",
-                    "mend that failure and run again. This host still runs what it ran before.",
-                )
-                yield from ((group, halted) for group in wave)
+            if self.failed:
+                held_back += wave
                 continue
-            with ThreadPoolExecutor(len(wave)) as pool:
-                passed = list(pool.map(switch, wave))
-            self._failed = next((g for g, ok in zip(wave, passed, strict=True) if not ok), None)
-            self._canary_passed = True
+            outcomes = dict(zip(wave, Greenlets().map(switch, wave), strict=True))
+            self.passed.append([group for group in wave if outcomes[group]])
+            self.failed = next((group for group in wave if not outcomes[group]), None)
+        return held_back
+
+    def revert(self, undo: Callable[[Group], None]) -> None:
+        """In the waves that they came in, last first, so that no more are down at once."""
+        while self.passed:
+            Greenlets().map(undo, self.passed.pop())
 
     def _waves(self, groups: Sequence[Group]) -> list[list[Group]]:
         rest = list(groups)
         waves = []
-        if rest and not self._canary_passed:
+        if rest and not self.passed:
             canary = next((group for group in rest if self._rollout.canary in group), rest[0])
             rest.remove(canary)
             waves.append([canary])

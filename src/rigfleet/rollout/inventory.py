@@ -2,22 +2,34 @@
 
 from typing import Any
 
+from pyinfra.api import Host as PyinfraHost
+from pyinfra.api.exceptions import PyinfraError
+
 from rigfleet.domain.settings import Host
 from rigfleet.manifest.validation import Verdict
 from rigfleet.remote.connector import silence_duplicates
-from rigfleet.rollout.run import Reporter, Run
+from rigfleet.rollout.run import Run
 
 Entry = tuple[str, dict[str, Any]]
 CONNECTOR = "@rigfleet/"
 
+# Not in the hosts' data, which pyinfra copies at each read and prints as JSON.
+_RUNS: dict[str, Run] = {}
 
-def pyinfra_groups(verdict: Verdict, reporter: Reporter) -> dict[str, list[Entry]]:
-    """`all`, and the manifest's own groups. Every host carries the run that they share."""
+
+def run_of(host: PyinfraHost) -> Run:
+    if manifest := host.data.get("rigfleet_manifest"):
+        return _RUNS[manifest]
+    raise PyinfraError("This deploy takes its hosts from a manifest: use inventory/rigs.py.")
+
+
+def pyinfra_groups(run: Run, verdict: Verdict) -> dict[str, list[Entry]]:
+    """`all`, and the manifest's own groups."""
     silence_duplicates()
-    run = Run(verdict.fleet(), reporter)
+    _RUNS[str(run.fleet.manifest)] = run
     groups: dict[str, list[Entry]] = {"all": []}
     for host in run.fleet.hosts.values():
-        data = _connection(host) | {"rigfleet_run": run}
+        data = _connection(host) | {"rigfleet_manifest": str(run.fleet.manifest)}
         for warning in verdict.warnings:
             if warning.path[:2] == ("hosts", host.name):
                 data["rigfleet_placeholder"] = warning.render(str(verdict.file))

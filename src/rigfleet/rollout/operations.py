@@ -1,66 +1,104 @@
 """The pyinfra operations that a deploy file lists. Each yields only if its host has work."""
 
-from collections.abc import Generator
+from collections.abc import Callable, Generator
+from functools import partial
 
 from pyinfra import context
-from pyinfra.api import FunctionCommand, Host, State, operation
-from pyinfra.api.exceptions import PyinfraError
+from pyinfra.api import BaseStateCallback, FunctionCommand, Host, State, operation
 
+from rigfleet.planner.steps import Deferred, Phase, Plan
 from rigfleet.roles.role import Role
+from rigfleet.rollout.inventory import run_of
 from rigfleet.rollout.rig import Rig
 from rigfleet.rollout.run import Run
 
+Commands = Generator[FunctionCommand, None, None]
 
-def plan() -> None:
-    """Show the host's changes. It is no operation, so that it runs under `-y --dry` too."""
+
+def plan(goal: Callable[[Run, Rig], Plan]) -> None:
+    """Show the host's changes at once, so that they show under `-y --dry` too."""
     run, rig = _current()
-    rig.look()
+    rig.look(partial(goal, run, rig))
     if not rig.failure:
         run.reporter.planned(context.ctx_host.get(), rig)
+    _claim(name="Claim the hosts that have work")
 
 
 def stage(role: Role) -> None:
     _, rig = _current()
     # pyinfra's own operations, which the roles reuse, read their facts with these arguments.
     sudo = {} if rig.failure else rig.target.shell.sudo
-    _stage(role=role, name=role.title, **sudo)
+    _carry_out(role=role, phase="stage", name=role.title, **sudo)
 
 
 def switch() -> None:
     _switch(name="Switch services")
 
 
+def prune(role: Role) -> None:
+    _carry_out(role=role, phase="prune", name="Prune old releases")
+
+
+def meet(run: Run, state: State) -> None:
+    run.meet(state)
+    state.add_callback_handler(_Closing(run))
+
+
 def _current() -> tuple[Run, Rig]:
     host = context.ctx_host.get()
-    run: Run | None = host.data.get("rigfleet_run")
-    if run is None:
-        raise PyinfraError("This deploy takes its hosts from a manifest: use inventory/rigs.py.")
-    return run, run.rig(host)
+    run = run_of(host)
+    run.once(meet, partial(meet, run, host.state))
+    return run, run.rigs[host.name]
 
 
-@operation()
-def _stage(role: Role) -> Generator[FunctionCommand, None, None]:
-    _, rig = _current()
-
-    def carry_out(state: State, host: Host) -> bool:
+def _command(rig: Rig, work: Callable[[], None]) -> FunctionCommand:
+    # With these parameters, pyinfra takes False as this one host's failure.
+    def command(state: State, host: Host) -> bool:
         if not rig.failure:
-            rig.stage(role)
+            work()
         return not rig.failure
 
-    if rig.next_step(role) or (rig.failure and context.state.is_executing):
-        yield FunctionCommand(carry_out, (), {})
+    return FunctionCommand(command, (), {})
+
+
+def _has_failed(rig: Rig) -> bool:
+    """While pyinfra only looks for changes, a failure must not count as one."""
+    return bool(rig.failure and context.state.is_executing)
 
 
 @operation()
-def _switch() -> Generator[FunctionCommand, None, None]:
+def _claim() -> Commands:
     run, rig = _current()
+    if context.state.is_executing:
+        run.once(Run.begin, run.begin)
+    if _has_failed(rig):
+        yield _command(rig, lambda: None)
 
-    def pass_gate(state: State, host: Host) -> bool:
-        run.roll_out(state)
-        return rig.switched
 
+@operation()
+def _carry_out(role: Role, phase: Phase) -> Commands:
+    _, rig = _current()
+    if rig.next_step(role, phase) or _has_failed(rig):
+        yield _command(rig, partial(rig.carry_out, role, phase))
+
+
+@operation()
+def _switch() -> Commands:
+    run, rig = _current()
+    undecided = any(isinstance(step, Deferred) for step in rig.plan.steps)
     # Another host's operation may have taken this one through the gate already.
-    is_executing = context.state.is_executing
-    expected = any(step.role == "service" for step in rig.plan.steps)
-    if expected or rig.switched or (rig.failure and is_executing):
-        yield FunctionCommand(pass_gate, (), {})
+    if rig.plan.due("switch") or undecided or rig.switched or _has_failed(rig):
+        yield _command(rig, partial(run.roll_out, context.ctx_state.get()))
+
+
+class _Closing(BaseStateCallback):
+    """pyinfra disconnects even when every host has failed, and no operation would run."""
+
+    def __init__(self, run: Run) -> None:
+        self._run = run
+
+    def host_disconnect(self, state: State, host: Host) -> None:  # type: ignore[override]
+        run = self._run
+        run.rigs[host.name].let_go()
+        if run.has_begun:
+            run.once(_Closing, partial(run.reporter.finished, run.rigs))

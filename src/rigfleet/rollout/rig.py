@@ -1,65 +1,97 @@
 """One host's way through a run: plan, carry out a step, look again."""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 from rigfleet.domain.failure import Failure
 from rigfleet.domain.settings import Rollout
-from rigfleet.planner.host import plan_host
-from rigfleet.planner.steps import Change, Deferred, Plan, Step
-from rigfleet.roles import service
+from rigfleet.domain.snapshot import Snapshot
+from rigfleet.planner.steps import Change, Deferred, Phase, Plan, Step, SwitchStep
+from rigfleet.roles import docker
 from rigfleet.roles.role import Role, Target
+from rigfleet.roles.service import switch
+from rigfleet.rollout.lease import Lease
+from rigfleet.rollout.request import Request
 
 
 class Rig:
-    def __init__(self, target: Target, rollout: Rollout, failed: Callable[[Failure], None]) -> None:
+    def __init__(
+        self, target: Target, rollout: Rollout, request: Request, failed: Callable[[Failure], None]
+    ) -> None:
         self.target = target
-        self.plan = Plan((), ())
-        self.made: list[Change] = []
+        self.plan = Plan()
         self.failure: Failure | None = None
+        self.skipped: Failure | None = None
+        """Why it could not be reached, under `rollout.unreachable: skip`."""
         self.switched = False
-        self._rollout = rollout
-        self._failed = failed
+        self._done: list[Step] = []
+        self._goal: Callable[[], Plan] = Plan
+        self._rollout, self._request, self._failed = rollout, request, failed
+        self._lease = Lease(target.helper, request)
         self._notes_shown: set[str] = set()
 
     @property
-    def awaits_gate(self) -> bool:
-        return not self.failure and not self.plan.staging and bool(self.plan.switching)
+    def made(self) -> list[Change]:
+        return [step.change for step in self._done]
 
-    def look(self) -> None:
-        """Resolve, probe and plan, changing nothing."""
+    @property
+    def awaits_gate(self) -> bool:
+        is_staged = not (self.failure or self.plan.due("stage"))
+        return is_staged and not self.switched and bool(self.plan.due("switch"))
+
+    def look(self, goal: Callable[[], Plan]) -> None:
+        """Probe and plan, changing nothing."""
+        self._goal, self.switched = goal, False
         with self.failing_alone():
-            self._replan()
+            self.plan = goal()
             self._notes_shown.update(self.plan.notes)
 
-    def next_step(self, role: Role) -> Step | None:
-        return next((step for step in self.plan.staging if step.role == role.name), None)
-
-    def stage(self, role: Role) -> None:
+    def claim(self) -> None:
+        """Take the lease, and plan again: the host may have changed since the plan was shown."""
         with self.failing_alone():
-            while step := self.next_step(role):
-                self._check_progress(step)
-                self.target.say(str(step.change))
-                role.handlers[type(step)](self.target, step)
-                self.made.append(step.change)
-                # An exit status is no proof, and later steps need what this one brought.
-                self.target.probe()
-                self._replan()
-                self._show_new_notes()
+            self._hold()
+            self._look_again()
+
+    def next_step(self, role: Role, phase: Phase) -> Step | None:
+        return next((step for step in self.plan.due(phase) if step.role == role.name), None)
+
+    def carry_out(self, role: Role, phase: Phase) -> None:
+        with self.failing_alone():
+            while step := self.next_step(role, phase):
+                self._perform(role, step)
 
     def switch(self) -> None:
         with self.failing_alone():
-            steps = self.plan.switching
-            for step in steps:
-                self.target.say(str(step.change))
-            service.switch(self.target, steps, self._rollout.ready_timeout_s)
-            self.made += [step.change for step in steps]
-            self.plan = Plan((), ())
+            # A new Docker restarts the containers, which the switch then proves.
+            while step := self.next_step(docker.ROLE, "switch"):
+                self._perform(docker.ROLE, step)
+            if steps := [step for step in self.plan.steps if isinstance(step, SwitchStep)]:
+                self._hold()
+                for step in steps:
+                    self.target.say(str(step.change))
+                prune_next = bool(self.plan.due("prune")) or self.target.snapshot.pruning_is_due
+                began = self._request.began.isoformat(timespec="microseconds")
+                with self._probing_afterwards():
+                    switch.switch(self.target, steps, self._rollout, began, prune_next)
+                self._done += steps
+                self.plan = self._goal()
             self.switched = True
+
+    def revert(self, why: Failure) -> None:
+        with self.failing_alone():
+            if any(isinstance(step, SwitchStep) for step in self._done):
+                self._hold()
+                self.target.say("reverting")
+                with self._probing_afterwards():
+                    switch.revert(self.target, self._rollout)
+                self.fail(why)
 
     def fail(self, failure: Failure) -> None:
         self.failure = failure
         self._failed(failure)
+
+    def let_go(self) -> None:
+        self._lease.let_lapse()
 
     @contextmanager
     def failing_alone(self) -> Iterator[None]:
@@ -69,20 +101,38 @@ class Rig:
         except Failure as failure:
             self.fail(failure)
 
-    def _replan(self) -> None:
-        host = self.target.host
-        pins = self.target.resolver.pins(host)
-        self.plan = plan_host(host, pins, self.target.seen, self._rollout.ready_timeout_s)
-
-    def _check_progress(self, step: Step) -> None:
-        if isinstance(step, Deferred) or step.change in self.made:
+    def _perform(self, role: Role, step: Step) -> None:
+        if isinstance(step, Deferred) or step in self._done:
             raise Failure(
-                f"This is still to do, though its commands succeeded: {step.change}.",
+                f"This is still to do, though the commands for it succeeded: {step.change}.",
                 "look at that on the host, and run again.",
             )
+        self._hold()
+        self.target.say(str(step.change))
+        role.handlers[type(step)](self.target, step)
+        self._done.append(step)
+        # An exit status is no proof, and later steps need what this one brought.
+        self._look_again()
 
-    def _show_new_notes(self) -> None:
+    def _hold(self) -> None:
+        if isinstance(self.target.seen, Snapshot):  # Until Python is there, apt's own lock must do.
+            self._lease.take()
+
+    def _look_again(self) -> None:
+        self.target.probe()
+        self.plan = self._goal()
         for note in self.plan.notes:
             if note not in self._notes_shown:
                 self._notes_shown.add(note)
                 self.target.say(note)
+
+    @contextmanager
+    def _probing_afterwards(self) -> Iterator[None]:
+        """So that the closing table tells what runs now, whatever happened."""
+        try:
+            yield
+        except Failure:
+            with suppress(Failure):
+                self.target.probe()
+            raise
+        self.target.probe()

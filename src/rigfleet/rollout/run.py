@@ -1,54 +1,96 @@
-"""What all hosts of one run share."""
+"""What all hosts of one run share, and the moments at which they act as a fleet."""
 
-import getpass
 import threading
-from functools import cached_property, partial
-from pathlib import Path
+from contextlib import suppress
+from functools import partial
 
-from pyinfra import logger
-from pyinfra.api import Host as PyinfraHost
-from pyinfra.api import State
+from gevent.pool import Pool
+from pyinfra.api import Host, State
 
 from rigfleet.domain.failure import Failure
-from rigfleet.domain.settings import Fleet, Host, Secret
+from rigfleet.domain.settings import Fleet
+from rigfleet.domain.snapshot import Snapshot
+from rigfleet.remote.connector import Unreachable
 from rigfleet.remote.shell import Shell
+from rigfleet.resolve.once import Once
 from rigfleet.resolve.resolver import Resolver
 from rigfleet.roles.role import Target
-from rigfleet.rollout.gate import Gate, Group
+from rigfleet.rollout.gate import Gate, Group, Halted
+from rigfleet.rollout.lease import Busy
+from rigfleet.rollout.reporter import Reporter
+from rigfleet.rollout.request import Request
 from rigfleet.rollout.rig import Rig
-
-
-class Reporter:
-    """Tells the user through pyinfra's log."""
-
-    def planned(self, host: PyinfraHost, rig: Rig) -> None:
-        for line in [*(step.change for step in rig.plan.steps), *rig.plan.notes]:
-            host.log(str(line))
-
-    def progress(self, host: PyinfraHost, line: str) -> None:
-        host.log(line)
-
-    def failed(self, host: PyinfraHost, failure: Failure) -> None:
-        for line in str(failure).splitlines():
-            host.log(line, logger.error)
+from rigfleet.rollout.sudo import SudoPasswords
 
 
 class Run:
-    def __init__(self, fleet: Fleet, reporter: Reporter) -> None:
-        self.fleet = fleet
-        self.reporter = reporter
+    def __init__(self, fleet: Fleet, request: Request, reporter: Reporter) -> None:
+        self.fleet, self.request, self.reporter = fleet, request, reporter
+        self.resolver = Resolver(fleet, request.locked)
         self.rigs: dict[str, Rig] = {}
-        self._resolver = Resolver(fleet.manifest.parent)
+        """The hosts within --limit, in manifest order."""
+        self.once = Once()
+        self.has_begun = False
         self._gate = Gate(fleet.rollout)
         self._gate_lock = threading.Lock()
+        self._parallel = 1
+        if request.locked:
+            self.resolver.lock  # noqa: B018 - Reading it checks it, before any connection.
 
-    def rig(self, host: PyinfraHost) -> Rig:
-        if host.name not in self.rigs:
-            settings = self.fleet.hosts[host.name]
-            shell = Shell(host, partial(self._sudo_password, settings))
-            target = Target(settings, shell, self._resolver, partial(self.reporter.progress, host))
-            self.rigs[host.name] = Rig(target, self.fleet.rollout, partial(self._failed, host))
-        return self.rigs[host.name]
+    def meet(self, state: State) -> None:
+        """Take stock once pyinfra has tried to connect."""
+        passwords = SudoPasswords(self.fleet, self.resolver)
+        self._parallel = state.config.PARALLEL
+        for name, settings in self.fleet.hosts.items():
+            host = state.inventory.hosts[name]
+            if state.is_host_in_limit(host):
+                shell = Shell(host, partial(passwords.of, settings))
+                say = partial(self.reporter.progress, host)
+                target = Target(settings, shell, self.resolver, say, self.request.deep)
+                rig = Rig(target, self.fleet.rollout, self.request, partial(self._failed, host))
+                # The connector has told the user already.
+                rig.failure = getattr(host.connector, "failure", None)
+                self.rigs[name] = rig
+        is_anyone_there = any(not rig.failure for rig in self.rigs.values())
+        for name, rig in self.rigs.items():
+            if (
+                isinstance(rig.failure, Unreachable)
+                and self.fleet.rollout.skips_unreachable
+                and is_anyone_there
+            ):
+                rig.skipped, rig.failure = rig.failure, None
+                state.failed_hosts.discard(state.inventory.hosts[name])
+
+    def snapshots(self) -> dict[str, Snapshot]:
+        """Of every host that can give one."""
+
+        def probe(rig: Rig) -> None:
+            with suppress(Failure):  # It fails again, and is reported, in the host's own turn.
+                rig.target.probe()
+
+        Pool(self._parallel).map(
+            probe, [rig for rig in self._reachable() if not rig.target.last_seen]
+        )
+        seen = {name: rig.target.last_seen for name, rig in self.rigs.items()}
+        return {name: each for name, each in seen.items() if isinstance(each, Snapshot)}
+
+    def begin(self) -> None:
+        """Claim every host that has work, or none: two rollouts must not share out a fleet."""
+        self.has_begun = True
+        working = [rig for rig in self._reachable() if rig.plan.steps]
+        # One first, so that of two runs that start together, one gets every host.
+        for wave in (working[:1], working[1:]):
+            Pool(self._parallel).map(Rig.claim, wave)
+            if busy := [rig.target.host.name for rig in wave if isinstance(rig.failure, Busy)]:
+                problem = f"Nothing was changed, because another deploy holds {', '.join(busy)}."
+                for rig in [rig for rig in working if not rig.failure]:
+                    rig.let_go()
+                    rig.fail(Failure(problem, "run again when it has ended, or use --limit."))
+                return
+        # A run with nothing to change still writes what the lock lacks.
+        for rig in self._reachable()[:1]:
+            with rig.failing_alone():
+                self.resolver.save_lock()
 
     def roll_out(self, state: State) -> None:
         """Switch every host that is staged, whichever host's operation asks first.
@@ -58,58 +100,47 @@ class Run:
         """
         with self._gate_lock:
             active = {host.name for host in state.active_hosts}
-            ready = [
-                name for name in self.fleet.hosts if name in active and self.rigs[name].awaits_gate
-            ]
-            if refusal := self._why_canary_cannot_lead(state):
-                for name in ready:
-                    self.rigs[name].fail(refusal)
-                return
-            for group, halted in self._gate.admit([(name,) for name in ready], self._switch):
-                for name in group:
-                    self.rigs[name].fail(halted)
+            ready = [name for name, rig in self.rigs.items() if name in active and rig.awaits_gate]
+            refusal = self._why_canary_cannot_lead()
+            if not refusal:
+                held_back = self._gate.admit([(name,) for name in ready], self._switch)
+                ready = [name for group in held_back for name in group]
+            culprit = ", ".join(self._gate.failed or ())
+            for name in ready:
+                self.rigs[name].fail(refusal or Halted("Not switched", culprit))
+            if culprit and self.fleet.rollout.reverts:
+                self._gate.revert(partial(self._revert, Halted("Reverted", culprit)))
+
+    def _reachable(self) -> list[Rig]:
+        return [rig for rig in self.rigs.values() if not (rig.failure or rig.skipped)]
 
     def _switch(self, group: Group) -> bool:
         for name in group:
             self.rigs[name].switch()
         return not any(self.rigs[name].failure for name in group)
 
-    def _why_canary_cannot_lead(self, state: State) -> Failure | None:
+    def _revert(self, why: Failure, group: Group) -> None:
+        for name in group:
+            self.rigs[name].revert(why)
+
+    def _why_canary_cannot_lead(self) -> Failure | None:
         name = self.fleet.rollout.canary
-        if name is None or not state.is_host_in_limit(state.inventory.hosts[name]):
+        canary = self.rigs.get(name or "")
+        if canary is None or self._gate.passed:
             return None
-        canary = self.rigs.get(name)
-        if canary is None or canary.failure:
+        if canary.failure:
             return Failure(
-                f"Not switched: the canary, {name}, failed.",
+                f"Not switched: the canary, {name}, failed before its turn.",
                 "mend that failure, or name another `rollout.canary`, and run again.",
             )
-        if canary.plan.staging:
+        if canary.plan.due("stage"):
             return Failure(
                 f"Not switched: the canary, {name}, is not staged yet.",
                 "run again without --serial and --no-wait, under which hosts keep no order.",
             )
         return None
 
-    def _failed(self, host: PyinfraHost, failure: Failure) -> None:
+    def _failed(self, host: Host, failure: Failure) -> None:
         # Directly, because --dry and --no-wait would otherwise exit with status 0.
         host.state.failed_hosts.add(host)
         self.reporter.failed(host, failure)
-
-    def _sudo_password(self, host: Host) -> str | None:
-        if isinstance(host.sudo_password, Secret):
-            return self._resolver.secret(host.sudo_password)
-        return self._typed_password if host.sudo_password == "prompt" else None
-
-    @cached_property
-    def _typed_password(self) -> str:
-        names = [name for name, host in self.fleet.hosts.items() if host.sudo_password == "prompt"]
-        try:
-            Path("/dev/tty").open().close()
-        except OSError:
-            raise Failure(
-                "`sudo.password` is `prompt`, and there is no terminal to ask at.",
-                "run from a terminal, or use `sudo: {password: {env: NAME}}`.",
-            ) from None
-        others = f" and {len(names) - 1} more" if len(names) > 1 else ""
-        return getpass.getpass(f"sudo password for {names[0]}{others}: ")

@@ -1,39 +1,42 @@
 """A small image that passes for vLLM's: its command, its package layout and its real marlin.py."""
 
+import hashlib
 import io
 import shutil
 import tarfile
 import tempfile
 from pathlib import Path
 
-from tests.support.downloads import MARLIN, stock_vllm
-
 from rigfleet.lab.debian import bootstrap
 from rigfleet.lab.machine import cached, run
+from tests.support.downloads import MARLIN, stock_vllm
 
 PROGRAM = Path(__file__).with_name("vllm.py")
 PACKAGE = "/usr/lib/python3/dist-packages/vllm"
 GREETING = b"def greet():\n    return 'stock'\n"
+GREETING_SHA256 = hashlib.sha256(GREETING).hexdigest()
 UNUSED = ("usr/share/doc", "usr/share/locale", "usr/share/man", "var/lib/dpkg", "usr/lib/*/gconv")
 
 
-def publish(registry, tag="0.22.0", version="0.22.0"):
+def publish(registry, tag="0.22.0", version="0.22.0", padding=b""):
     files = {
         "/usr/local/bin/vllm": PROGRAM.read_bytes(),
+        "/padding": padding,
         f"{PACKAGE}/__init__.py": b"",
         f"{PACKAGE}/_version.py": f"__version__ = {version!r}".encode(),
         f"{PACKAGE}/greeting.py": GREETING,
         f"{PACKAGE}/{MARLIN}": (stock_vllm() / MARLIN).read_bytes(),
     }
     with tempfile.TemporaryDirectory() as scratch:
-        layer = Path(shutil.copy(cached("standin-engine", _build_root) / "root.tar", scratch))
-        with tarfile.open(layer, "a") as tar:
+        layer = Path(scratch, "engine.tar")
+        with tarfile.open(layer, "w") as tar:
             for name, content in files.items():
                 entry = tarfile.TarInfo(f".{name}")
                 entry.size, entry.mode = len(content), 0o755
                 tar.addfile(entry, io.BytesIO(content))
         env = ["PATH=/usr/local/bin:/usr/bin:/bin", "NVIDIA_REQUIRE_CUDA=cuda>=13.0 brand=tesla"]
-        return registry.push("standin", tag, layer, {"Entrypoint": ["vllm", "serve"], "Env": env})
+        layers = [cached("standin-engine", _build_root) / "root.tar", layer]
+        return registry.push("standin", tag, layers, {"Entrypoint": ["vllm", "serve"], "Env": env})
 
 
 def _build_root(folder):

@@ -12,6 +12,14 @@ from urllib.parse import unquote
 
 BEHAVIOUR = os.environ.get("BEHAVIOUR", "")
 KEY = os.environ.get("VLLM_API_KEY")
+METRICS = """\
+# TYPE vllm:num_requests_running gauge
+vllm:num_requests_running{{engine="0"}} {running}.0
+vllm:generation_tokens_total{{engine="0"}} {tokens}
+"""
+# Anything but `idle` leaves requests unanswered. `busy` still counts tokens, `stuck` reports a
+# running request and counts none, and `deaf` reports none either.
+load = {"is": "idle"}
 
 
 class Handler(BaseHTTPRequestHandler):
@@ -29,6 +37,15 @@ class Handler(BaseHTTPRequestHandler):
                 "shared_memory": os.statvfs("/dev/shm").f_blocks * os.statvfs("/dev/shm").f_frsize,
             }
             self.reply(200, inside)
+        elif self.path == "/metrics":
+            tokens = time.monotonic() if load["is"] == "busy" else 7
+            running = int(load["is"] in ("busy", "stuck"))
+            self.send_response(200)
+            self.end_headers()
+            self.wfile.write(METRICS.format(running=running, tokens=tokens).encode())
+        elif self.path.startswith("/become/"):
+            load["is"] = self.path.removeprefix("/become/")
+            self.reply(200, load)
         else:
             self.reply(200 if self.path == "/health" else 404, {})
 
@@ -39,7 +56,7 @@ class Handler(BaseHTTPRequestHandler):
         elif BEHAVIOUR == "die-on-request":
             print("RuntimeError: the engine died on its first request", flush=True)
             os._exit(1)
-        elif BEHAVIOUR == "hang-on-request":
+        elif BEHAVIOUR == "hang-on-request" or load["is"] != "idle":
             time.sleep(3600)
         elif BEHAVIOUR.startswith("embed"):
             vectors = [[1.0, 0.0], [1.0, 0.0] if BEHAVIOUR == "embed-alike" else [0.0, 1.0]]
@@ -48,6 +65,9 @@ class Handler(BaseHTTPRequestHandler):
         else:
             text = "!!!!!!" if BEHAVIOUR == "nonsense" else " 5, 6,"
             self.reply(200, {"choices": [{"text": text}]})
+            if BEHAVIOUR == "die-after-answering":
+                print("RuntimeError: the engine died after its first answer", flush=True)
+                os._exit(1)
 
     def reply(self, status, document):
         self.send_response(status)

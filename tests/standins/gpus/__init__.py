@@ -35,7 +35,7 @@ def card(bus, name="NVIDIA GeForce RTX 3090", gib=24, **facts):
 
 
 def fit(files, cards, nouveau):
-    """`nouveau` is None, `idle` (it can be unloaded) or `console` (only a reboot frees the cards)."""
+    """`nouveau` is None, `idle` (it can be unloaded) or `console` (it takes a reboot)."""
     program = (HERE / "kernel.py").read_text()
     for name, text in {
         "etc/simulated-gpus.json": json.dumps({"cards": cards, "nouveau": nouveau}),

@@ -1,4 +1,5 @@
 # Built-in patches. Each is applied only to a stock file whose hash is listed here.
+# A released patch never changes, since its text is part of releases: give a new one a new name.
 marlin-pad:
   engine: vllm
   target: model_executor/kernels/linear/mixed_precision/marlin.py

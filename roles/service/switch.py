@@ -1,0 +1,110 @@
+"""What the host is told in order to switch."""
+
+from collections.abc import Sequence
+from dataclasses import asdict
+from typing import Any
+
+from rigfleet.domain.settings import Rollout
+from rigfleet.engines import ENGINES
+from rigfleet.engines.interface import PORT
+from rigfleet.planner.steps import (
+    AwaitInstance,
+    Launch,
+    RemoveInstance,
+    ResumeRelease,
+    SetStanding,
+    StandingStep,
+    StartRelease,
+    StopInstance,
+    SwitchStep,
+)
+from rigfleet.roles.role import Target
+from rigfleet.roles.service.unit import render_unit
+
+LOOPBACK_OF = {"0.0.0.0": "127.0.0.1", "::": "::1"}
+ACTIONS: dict[type[SwitchStep], str] = {
+    StartRelease: "start",
+    ResumeRelease: "start",
+    StopInstance: "stop",
+    SetStanding: "note",
+    RemoveInstance: "remove",
+    AwaitInstance: "wait",
+}
+
+
+def switch(
+    target: Target, steps: Sequence[SwitchStep], rollout: Rollout, began: str, prune_next: bool
+) -> None:
+    """All of a host's steps in one job, so that services which trade cards switch together."""
+    request = {
+        "changes": {step.instance: _change(target, step, began) for step in steps},
+        "timeout_s": rollout.ready_timeout_s,
+        "prune_next": prune_next,
+        "undoable": rollout.reverts,
+    }
+    target.helper.job("switch", "switch.switch", request, target.say, preempt=False)
+
+
+def revert(target: Target, rollout: Rollout) -> None:
+    request = {"timeout_s": rollout.ready_timeout_s}
+    target.helper.job("switch", "switch.revert", request, target.say, preempt=False)
+
+
+def _change(target: Target, step: SwitchStep, began: str) -> dict[str, Any]:
+    change: dict[str, Any] = {"action": ACTIONS[type(step)]}
+    if isinstance(step, StandingStep):
+        change["standing"] = asdict(step.standing)
+    if isinstance(step, ResumeRelease) and step.secrets_of:
+        change["secrets"] = target.resolver.secrets_file(step.secrets_of)
+    if isinstance(step, StartRelease):
+        launch = step.launch
+        instance = target.snapshot.instances.get(step.instance)
+        # A restart of the same release is no new deploy for a rollback to undo.
+        is_same = instance and instance.standing.history[:1] == (launch.spec.id,)
+        deployed_at = (
+            instance.releases[launch.spec.id].deployed_at if instance and is_same else began
+        )
+        change |= {
+            "releases": {launch.spec.id: _release(target, launch) | {"deployed_at": deployed_at}},
+            "secrets": target.resolver.secrets_file(launch.service),
+            "baseline": _baseline(target, launch),
+            "capacity_pattern": ENGINES[launch.spec.engine].capacity_pattern,
+        }
+    return change
+
+
+def _release(target: Target, launch: Launch) -> dict[str, Any]:
+    spec, engine = launch.spec, ENGINES[launch.spec.engine]
+    return {
+        "spec": spec.canonical(),
+        "binding": asdict(launch.binding),
+        "image": launch.pins.image.reference,
+        "secret_names": sorted(launch.pins.secret_names),
+        "unit": render_unit(launch, target.snapshot),
+        "endpoint": {
+            "address": LOOPBACK_OF.get(spec.listen, spec.listen),
+            "port": spec.port,
+            "container_port": PORT,
+            "health": engine.health_path,
+            "model": spec.served_name,
+            "key_variable": engine.key_variable,
+            "ready": launch.service.ready,
+            "work_metrics": engine.work_metrics,
+            "progress_metrics": engine.progress_metrics,
+        },
+    }
+
+
+def _baseline(target: Target, launch: Launch) -> dict[str, Any]:
+    snapshot, model, cards = target.snapshot, launch.pins.model, set(launch.spec.cards)
+    links = [link for link in snapshot.links if link.ends <= cards]
+    return {
+        "engine_version": launch.engine_version,
+        "image": launch.pins.image.reference,
+        "model": f"{model.repo}@{model.commit}" if model else launch.spec.model,
+        "command": launch.command.arguments,
+        "env": launch.command.env,
+        "cards": [asdict(gpu) for gpu in snapshot.gpus if gpu.address in cards],
+        "links": [asdict(link) | {"ends": sorted(link.ends)} for link in links],
+        "driver": snapshot.driver.loaded,
+    }

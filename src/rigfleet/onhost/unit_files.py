@@ -1,0 +1,63 @@
+"""An instance's files in their two forms: a candidate under /run, and the proven one in /etc."""
+
+from __future__ import annotations
+
+import shutil
+from pathlib import Path
+from typing import Any
+
+from . import layout, record, units
+from .system import read_text, write
+
+# A candidate's first exit fails the switch.
+CANDIDATE_DROP_IN = """\
+[Service]
+Restart=no
+Environment=SECRETS={secrets}
+"""
+BOOT_TARGET = layout.UNITS / "multi-user.target.wants"
+
+
+def propose(name: str, unit: str, secrets: str) -> None:
+    secrets_file = layout.secrets_file(name, layout.CANDIDATE_SECRETS)
+    write(secrets_file, secrets, 0o600)
+    for edit in units.drop_ins(name):
+        write(_candidate_drop_ins(name) / edit.name, "")  # One of the same name hides it.
+    write(
+        _candidate_drop_ins(name) / "rigfleet.conf", CANDIDATE_DROP_IN.format(secrets=secrets_file)
+    )
+    write(layout.CANDIDATE_UNITS / layout.unit_name(name), unit)
+
+
+def withdraw(name: str) -> None:
+    (layout.CANDIDATE_UNITS / layout.unit_name(name)).unlink(missing_ok=True)
+    shutil.rmtree(_candidate_drop_ins(name), ignore_errors=True)
+    layout.secrets_file(name, layout.CANDIDATE_SECRETS).unlink(missing_ok=True)
+
+
+def install(name: str, instance: dict[str, Any]) -> None:
+    """Make /etc say what the record says, with the candidate's secrets if there is one."""
+    secrets = read_text(layout.secrets_file(name, layout.CANDIDATE_SECRETS))
+    if secrets is not None:
+        write(layout.secrets_file(name), secrets, 0o600)
+    unit = layout.UNITS / layout.unit_name(name)
+    write(unit, record.current(instance)["unit"])
+    for edit in units.drop_ins(name):
+        edit.rename(edit.with_suffix(".conf.set-aside-by-rigfleet"))
+    # The link that `systemctl enable` makes, without its reload.
+    link = BOOT_TARGET / unit.name
+    if record.is_stopped(instance):
+        link.unlink(missing_ok=True)
+    elif not link.is_symlink():
+        BOOT_TARGET.mkdir(exist_ok=True)
+        link.symlink_to(unit)
+
+
+def remove(name: str) -> None:
+    unit = layout.unit_name(name)
+    for file in (BOOT_TARGET / unit, layout.UNITS / unit, layout.secrets_file(name)):
+        file.unlink(missing_ok=True)
+
+
+def _candidate_drop_ins(name: str) -> Path:
+    return layout.CANDIDATE_UNITS / f"{layout.unit_name(name)}.d"

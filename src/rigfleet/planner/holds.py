@@ -1,0 +1,141 @@
+"""Stopping and rolling back. Both work from the host's record alone, with no pins."""
+
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import replace
+
+from rigfleet.domain.failure import Failure
+from rigfleet.domain.release import Hold
+from rigfleet.domain.snapshot import Instance, Snapshot
+from rigfleet.planner.base import plan_helper
+from rigfleet.planner.differences import collide, differences
+from rigfleet.planner.steps import Change, Plan, ResumeRelease, Step, StopInstance
+
+Targets = Mapping[str, str]
+"""The release to return to, by service."""
+
+
+def plan_stop(snapshot: Snapshot, services: Collection[str], by: str, since: str) -> Plan:
+    steps = []
+    for name, instance in snapshot.instances.items():
+        if not services or name in services:
+            standing = instance.standing
+            if not standing.is_stopped:
+                standing = replace(standing, hold=Hold("stop", by, since))
+            if standing != instance.standing or is_up_despite_stop(instance):
+                change = Change("~", name, "stop it", "until `rigfleet start`")
+                steps.append(StopInstance("service", change, name, standing))
+    return _with_helper(snapshot, steps)
+
+
+def is_up_despite_stop(instance: Instance) -> bool:
+    is_up = instance.unit.enabled or instance.unit.state not in ("inactive", "failed", "missing")
+    return instance.standing.is_stopped and is_up
+
+
+def rollback_targets(
+    fleet: Mapping[str, Snapshot], services: Collection[str], release: str | None
+) -> dict[str, Targets]:
+    """Undo the latest deploy, and so leave alone the hosts that a halted rollout never reached."""
+    instances = {
+        (host, name): instance
+        for host, snapshot in fleet.items()
+        for name, instance in snapshot.instances.items()
+        if not services or name in services
+    }
+    found = _having(instances, release) if release else _before_latest(instances)
+    return {host: {name: id for (at, name), id in found.items() if at == host} for host in fleet}
+
+
+def plan_rollback(snapshot: Snapshot, targets: Targets, by: str, since: str) -> Plan:
+    steps = []
+    for name, target in targets.items():
+        instance = snapshot.instances[name]
+        standing, hold = instance.standing, instance.standing.hold
+        if standing.current == target:
+            continue
+        _check_can_run(name, target, targets, snapshot)
+        left = standing.history[0] if standing.current not in standing.history else standing.current
+        abandoned = hold.abandoned if hold and hold.abandoned else left
+        hold = None if target == abandoned else Hold("rollback", by, since, abandoned=abandoned)
+        values = tuple(differences(instance.current.spec, instance.releases[target].spec, {}))
+        detail = f"roll back {standing.current} -> {target}"
+        change = Change("~", name, detail, restart=True, values=values)
+        standing = replace(standing, current=target, hold=hold)
+        steps.append(ResumeRelease("service", change, name, standing, None))
+    notes = () if targets else ("nothing here was part of that deploy",)
+    return replace(_with_helper(snapshot, steps), notes=notes)
+
+
+Key = tuple[str, str]
+
+
+def _having(instances: Mapping[Key, Instance], release: str) -> dict[Key, str]:
+    kept = {key: each.standing.history for key, each in instances.items()}
+    found = {key: id for key, ids in kept.items() for id in ids if id.startswith(release)}
+    if not found:
+        listing = "\n".join(f"{host} {name}: {' '.join(ids)}" for (host, name), ids in kept.items())
+        raise Failure(f"No host keeps a release {release}.", "name one of these.", listing)
+    return found
+
+
+def _before_latest(instances: Mapping[Key, Instance]) -> dict[Key, str]:
+    for (host, name), instance in instances.items():
+        if instance.standing.current not in instance.standing.history:
+            raise Failure(
+                f"{name} runs a variant on {host}, which has no earlier release.",
+                f"leave it with `rigfleet start {name}`, or name a release with --to.",
+            )
+    latest = max((each.current.deployed_at for each in instances.values()), default=None)
+    # A rollout that was halted and run again brought one release in two runs.
+    newest = {
+        each.standing.current for each in instances.values() if each.current.deployed_at == latest
+    }
+    found = {
+        key: earlier
+        for key, instance in instances.items()
+        if instance.standing.current in newest
+        for earlier in _earlier(instance)
+    }
+    if not found:
+        raise Failure(
+            "There is no earlier release to return to.",
+            "change the manifest back and deploy; `rollout.keep` sets how many are kept.",
+        )
+    return found
+
+
+def _earlier(instance: Instance) -> tuple[str, ...]:
+    history = instance.standing.history
+    return history[history.index(instance.standing.current) + 1 :][:1]
+
+
+def _check_can_run(name: str, id: str, targets: Targets, snapshot: Snapshot) -> None:
+    for obstacle in _obstacles(name, id, targets, snapshot):
+        raise Failure(
+            f"{name} cannot return to release {id}: {obstacle}.",
+            "change the manifest back and deploy.",
+        )
+
+
+def _obstacles(name: str, id: str, targets: Targets, snapshot: Snapshot) -> Iterator[str]:
+    instance = snapshot.instances[name]
+    release = instance.releases[id]
+    if not (snapshot.docker and release.image in snapshot.docker.images):
+        yield "its image is gone"
+    if snapshot.store.weights.get(release.spec["model"]):
+        yield "its weights are missing or altered"
+    if not set(release.binding.uuids) <= {gpu.uuid for gpu in snapshot.gpus}:
+        yield "its cards are not all there"
+    # Without its key, a release that listens on the network would come back open.
+    if missing := release.secret_names - instance.secret_names:
+        yield f"the host no longer has its secret {', '.join(sorted(missing))}"
+    for other_name, other in snapshot.instances.items():
+        if other_name != name and (other_name in targets or not other.standing.is_stopped):
+            spec = other.releases[targets.get(other_name, other.standing.current)].spec
+            if collide(release.spec, spec):
+                yield f"{other_name} has its port or one of its cards"
+
+
+def _with_helper(snapshot: Snapshot, steps: list[StopInstance] | list[ResumeRelease]) -> Plan:
+    every: list[Step] = [*plan_helper(snapshot), *steps] if steps else []
+    return Plan(tuple(every))

@@ -1,0 +1,67 @@
+"""Packages that rigfleet installs are pinned in the lock, and held on the host."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from rigfleet.domain.pins import PackagePins, Versions
+from rigfleet.domain.snapshot import Snapshot
+from rigfleet.planner.steps import (
+    Change,
+    ChooseVersions,
+    Decision,
+    HoldPackages,
+    InstallPinned,
+    PackageSet,
+    Pinned,
+    Repository,
+    RoleName,
+)
+
+# Stands for the driver among packages, whose names differ by distribution and branch.
+MODULE = "nvidia.ko"
+
+
+def source_of(facts: dict[str, Any], repository: Repository | None) -> str:
+    return f"{facts['system']} amd64 {repository.url if repository else 'distribution'}"
+
+
+def version_on_host(package: str, snapshot: Snapshot) -> str | None:
+    if package == MODULE:
+        return snapshot.driver.on_disk
+    return snapshot.packages[package].version if package in snapshot.packages else None
+
+
+def differences(wanted: Versions, snapshot: Snapshot) -> list[str]:
+    return [
+        f"{package} is {version_on_host(package, snapshot) or 'missing'}, not {version}"
+        for package, version in wanted.items()
+        if version_on_host(package, snapshot) != version
+    ]
+
+
+def pin_of(wanted: PackageSet, pins: PackagePins, own: Versions | None) -> Versions | None:
+    """With nothing in the lock, what rigfleet installed earlier stands, so that nothing moves."""
+    return pins.get(wanted.source, {}).get(wanted.name, own)
+
+
+def plan_pinned(
+    role: RoleName, wanted: PackageSet, install: Change, pins: PackagePins, snapshot: Snapshot
+) -> Iterator[Decision]:
+    """`install` describes a first install."""
+    own = snapshot.installed.get(wanted.component)
+    pin = pin_of(wanted, pins, own if own and own.keys() <= set(wanted.packages) else None)
+    present = bool(own) and wanted.packages[0] in snapshot.packages
+    if pin is None:
+        yield choose_newest(role, wanted) if present else InstallPinned(role, install, wanted, None)
+        return
+    yield Pinned(wanted, pin)
+    if wrong := differences(pin, snapshot):
+        repair = Change("~", install.subject, "install the pinned version", "; ".join(wrong))
+        yield InstallPinned(role, repair if present else install, wanted, pin)
+    elif loose := tuple(name for name in pin if not snapshot.packages[name].held):
+        yield HoldPackages(role, Change("~", install.subject, "hold its packages"), loose)
+
+
+def choose_newest(role: RoleName, wanted: PackageSet) -> ChooseVersions:
+    detail = "look up the newest version, and install it if it differs"
+    return ChooseVersions(role, Change("~", wanted.component, detail, "`lock --upgrade`"), wanted)

@@ -1,0 +1,23 @@
+"""What a plan depends on, besides the host, its services' pins and its snapshot."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from rigfleet.domain.pins import Choice, PackagePins
+from rigfleet.domain.release import Hold
+from rigfleet.domain.settings import Rollout
+from rigfleet.domain.snapshot import NoPython, Snapshot
+
+
+@dataclass(frozen=True)
+class Terms:
+    rollout: Rollout
+    packages: PackagePins = field(default_factory=dict)
+    choices: Mapping[str, Choice] = field(default_factory=dict)
+    """This host's, by service or service/variant."""
+    holds: Mapping[str, Hold | None] = field(default_factory=dict)
+    """Holds that `use` sets or `start` ends. With any, other services are left as they are."""
+
+    def hold_on(self, service: str, seen: Snapshot | NoPython) -> Hold | None:
+        instance = seen.instances.get(service) if isinstance(seen, Snapshot) else None
+        return self.holds.get(service, instance.standing.hold if instance else None)

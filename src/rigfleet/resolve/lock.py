@@ -1,0 +1,197 @@
+"""The lock: what each name stood for, and what `auto` chose. A pin moves only when asked to."""
+
+import copy
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any
+
+from pydantic import TypeAdapter
+
+from rigfleet.domain.failure import Failure
+from rigfleet.domain.pins import Choice, ImagePin, ModelPin, PackagePins, Versions
+from rigfleet.domain.settings import Fleet, HubModel, Service
+from rigfleet.manifest.problems import did_you_mean
+from rigfleet.planner.steps import (
+    Adopted,
+    ChooseVersions,
+    Chosen,
+    InstallPinned,
+    PackageSet,
+    Pinned,
+    Plan,
+)
+from rigfleet.resolve import lock_file
+from rigfleet.resolve.lock_entries import (
+    file_hashes,
+    forms_by_service,
+    image_key,
+    model_key,
+    pin_keys,
+    summary,
+)
+
+COMPONENTS = ("driver", "nccl", "docker", "toolkit")
+EVERYTHING = "all"
+
+_TYPES: dict[str, TypeAdapter[Any]] = {
+    "images": TypeAdapter(ImagePin),
+    "models": TypeAdapter(ModelPin),
+    "choices": TypeAdapter(Choice),
+}
+
+
+class Lock:
+    """It changes in memory as a run goes, and on disk only through `save`."""
+
+    def __init__(self, fleet: Fleet, strict: bool = False) -> None:
+        """With `strict`, anything that would change it is a failure."""
+        self.file = lock_file.beside(fleet.manifest)
+        self._fleet, self._strict = fleet, strict
+        self._saved = lock_file.read(self.file)
+        self._data = copy.deepcopy(self._saved or lock_file.empty())
+        self._upgrading: set[tuple[str, str]] = set()
+        self._known_elsewhere = copy.deepcopy(self._data["services"])
+        self._follow_manifest()
+        if strict:
+            self._check_complete()
+
+    @property
+    def packages(self) -> PackagePins:
+        return dict(self._data["packages"])
+
+    def choices(self, host: str) -> dict[str, Choice]:
+        entries = self._data["choices"].get(host, {})
+        return {label: _TYPES["choices"].validate_python(each) for label, each in entries.items()}
+
+    def image(self, service: Service, resolve: Callable[[], ImagePin]) -> ImagePin:
+        pin: ImagePin = self._pin(service.name, "images", image_key(service), resolve)
+        return pin
+
+    def model(self, service: str, model: HubModel, resolve: Callable[[], ModelPin]) -> ModelPin:
+        pin: ModelPin = self._pin(service, "models", model_key(model), resolve)
+        return pin
+
+    def pin_packages(self, wanted: PackageSet, versions: Versions) -> Versions:
+        """Returns what stands: another host of the same kind may have been first."""
+        entries = self._data["packages"].setdefault(wanted.source, {})
+        if entries.get(wanted.name) is None:
+            self._refuse_if_strict(f"has no pin for {wanted.name} on {wanted.source}")
+            entries[wanted.name] = dict(versions)
+        return dict(entries[wanted.name])
+
+    def take_in(self, host: str, plan: Plan) -> None:
+        for step in plan.steps:
+            if isinstance(step, ChooseVersions | InstallPinned) and not getattr(
+                step, "versions", None
+            ):
+                self._refuse_if_strict(f"has no pin for {step.wanted.name} on {step.wanted.source}")
+        for finding in plan.findings:
+            if isinstance(finding, Pinned):
+                self.pin_packages(finding.wanted, finding.versions)
+            elif isinstance(finding, Chosen):
+                if self.choices(host).get(finding.service) != finding.choice:
+                    self._refuse_if_strict(f"has no choice of cards for {finding.service} here")
+                    entry = _TYPES["choices"].dump_python(finding.choice, mode="json")
+                    self._data["choices"].setdefault(host, {})[finding.service] = entry
+            elif isinstance(finding, Adopted) and not self._strict:
+                self._data["adopted"].setdefault(host, {})[finding.component] = finding.version
+
+    def upgrade(self, targets: Sequence[str]) -> None:
+        """Let go of pins: `all`, a component, a service, or a service's image, model or cards."""
+        services = self._data["services"]
+        parts = [f"{name}.{part}" for name in services for part in ("image", "model", "cards")]
+        known = [EVERYTHING, *COMPONENTS, *services, *parts]
+        for target in targets:
+            if target not in known:
+                hint = did_you_mean(target, known)
+                forms = (
+                    f"SERVICE, SERVICE.image, SERVICE.model, SERVICE.cards, {', '.join(COMPONENTS)}"
+                )
+                raise Failure(f"There is no pin `{target}`.{hint}", f"name one of: {forms}.")
+
+        def is_named(*names: str) -> bool:
+            return not {EVERYTHING, *names}.isdisjoint(targets)
+
+        for name, entry in services.items():
+            for kind in ("images", "models"):
+                if is_named(name, f"{name}.{kind[:-1]}"):
+                    entry[kind].clear()
+                    self._upgrading.add((name, kind))
+        for host, choices in self._data["choices"].items():
+            owners = {label: label.split("/")[0] for label in choices}
+            self._data["choices"][host] = {
+                label: choices[label]
+                for label, n in owners.items()
+                if not is_named(n, f"{n}.cards")
+            }
+        for entries in self._data["packages"].values():
+            entries.update({name: None for name in entries if is_named(name.split()[0])})
+
+    def changes(self) -> Iterator[str]:
+        """How it differs from the file."""
+        before, after = dict(summary(self._saved or lock_file.empty())), dict(summary(self._data))
+        for name in sorted(before.keys() | after.keys()):
+            if name not in before:
+                yield f"+ {name}: {after[name]}"
+            elif name not in after:
+                yield f"- {name}"
+            elif before[name] != after[name]:
+                yield f"~ {name}: {before[name]} -> {after[name]}"
+
+    def save(self) -> None:
+        if self._data != self._saved and not self._strict:
+            lock_file.write(self.file, self._data)
+            self._saved = copy.deepcopy(self._data)
+
+    def _pin(self, service: str, kind: str, key: str, resolve: Callable[[], object]) -> Any:
+        entries = self._data["services"][service][kind]
+        if key not in entries:
+            # A renamed service, or a second one of the same model, needs no new download.
+            others = [] if (service, kind) in self._upgrading else self._known_elsewhere.values()
+            known = next((each[kind][key] for each in others if key in each[kind]), None)
+            # setdefault, since another host may have pinned it while this one waited.
+            entries.setdefault(key, known or _TYPES[kind].dump_python(resolve(), mode="json"))
+        return _TYPES[kind].validate_python(entries[key])
+
+    def _follow_manifest(self) -> None:
+        """Drop what the manifest no longer names, and record the hashes of its local files."""
+        old, hosts = self._data["services"], self._fleet.hosts
+        self._data["services"] = {
+            name: {
+                **{
+                    kind: {k: v for k, v in old.get(name, {}).get(kind, {}).items() if k in keys}
+                    for kind, keys in pin_keys(forms).items()
+                },
+                "files": dict(file_hashes(forms, self.file.parent)),
+            }
+            for name, forms in forms_by_service(self._fleet).items()
+        }
+        choices = {
+            name: {
+                form.label: own[form.label]
+                for each in hosts[name].services
+                for form in each.forms
+                if form.label in own
+            }
+            for name, own in self._data["choices"].items()
+            if name in hosts
+        }
+        self._data["choices"] = {name: own for name, own in choices.items() if own}
+        self._data["adopted"] = {k: v for k, v in self._data["adopted"].items() if k in hosts}
+
+    def _check_complete(self) -> None:
+        if self._saved is None:
+            self._refuse_if_strict("does not exist")
+        for name, forms in forms_by_service(self._fleet).items():
+            for kind, keys in pin_keys(forms).items():
+                for key in sorted(keys - self._data["services"][name][kind].keys()):
+                    self._refuse_if_strict(f"has no pin for {key} of {name}")
+        if stale := list(self.changes()):
+            self._refuse_if_strict("is out of date", stale)
+
+    def _refuse_if_strict(self, trouble: str, evidence: Iterable[str] = ()) -> None:
+        if self._strict:
+            raise Failure(
+                f"{self.file.name} {trouble}, and this run is --locked.",
+                "run `rigfleet lock`, or deploy once without --locked, and commit the lock.",
+                "\n".join(evidence),
+            )

@@ -1,0 +1,68 @@
+"""Which entries a manifest needs in the lock, and what they are called."""
+
+import hashlib
+import os
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from rigfleet.domain.settings import Fleet, HubModel, OwnPatch, Service
+from rigfleet.engines.builtin_patches import builtin_patches
+
+
+def forms_by_service(fleet: Fleet) -> dict[str, list[Service]]:
+    """Each service as it is on each host, under each variant."""
+    forms: dict[str, list[Service]] = {}
+    for host in fleet.hosts.values():
+        for service in host.services:
+            forms.setdefault(service.name, []).extend(service.forms)
+    return forms
+
+
+def file_hashes(forms: Sequence[Service], folder: Path) -> Iterator[tuple[str, str]]:
+    paths = {path for form in forms for path in form.files.values()}
+    for form in forms:
+        paths |= {patch.source for patch in form.patches if isinstance(patch, OwnPatch)}
+        builtin = builtin_patches(form.engine)
+        listed = [name for name in builtin if form.patches == "auto" or name in form.patches]
+        yield from ((name, builtin[name].source.sha256) for name in listed)
+    for path in paths:
+        yield os.path.relpath(path, folder), hashlib.sha256(path.read_bytes()).hexdigest()
+
+
+def pin_keys(forms: Sequence[Service]) -> dict[str, set[str]]:
+    return {
+        "images": set(map(image_key, forms)),
+        "models": {model_key(form.model) for form in forms if isinstance(form.model, HubModel)},
+    }
+
+
+def image_key(service: Service) -> str:
+    # Not the default's number, so that a later rigfleet with another default moves nothing.
+    return (
+        service.image or f"{service.engine} {service.engine_version or 'default'} {service.device}"
+    )
+
+
+def model_key(model: HubModel) -> str:
+    return " ".join([f"{model.repo}@{model.revision}", *sorted(model.files)])
+
+
+def summary(data: dict[str, Any]) -> Iterator[tuple[str, str]]:
+    """Each pin of a lock, as a name and a short value."""
+    for name, entry in data["services"].items():
+        yield from ((f"{name}.image {k}", v["digest"][:19]) for k, v in entry["images"].items())
+        yield from ((f"{name}.model {k}", v["commit"][:12]) for k, v in entry["models"].items())
+        yield from ((f"{name} {k}", v[:12]) for k, v in entry["files"].items())
+    for host, choices in data["choices"].items():
+        for label, choice in choices.items():
+            cards = " ".join(choice["cards"])
+            yield f"{label}.cards on {host}", f"TP={choice['tensor_parallel']} on {cards}"
+    for source, entries in data["packages"].items():
+        for name, versions in entries.items():
+            first = (
+                "the newest, at the next deploy"
+                if versions is None
+                else min(versions.values(), default="none")
+            )
+            yield f"{name} on {source}", first

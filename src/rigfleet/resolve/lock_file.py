@@ -1,0 +1,69 @@
+"""The lock on disk: sorted YAML, checked against its schema, replaced in one step."""
+
+import json
+import os
+from importlib.resources import files
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from rigfleet.domain.failure import Failure
+from rigfleet.manifest import schema
+
+VERSION = 1
+SCHEMA_FILE = files("rigfleet") / "schemas" / "lock.schema.json"
+HEADER = "# Written by rigfleet. Commit it; move a pin with `rigfleet lock --upgrade`.\n"
+MEND = "restore it from version control, or delete it to pin everything afresh."
+
+Loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
+
+
+class _Dumper(yaml.SafeDumper):
+    def ignore_aliases(self, data: Any) -> bool:
+        return True
+
+
+def beside(manifest: Path) -> Path:
+    return manifest.with_suffix(".lock")
+
+
+def empty() -> dict[str, Any]:
+    return {"version": VERSION, "services": {}, "choices": {}, "packages": {}, "adopted": {}}
+
+
+def read(file: Path) -> dict[str, Any] | None:
+    try:
+        data = yaml.load(file.read_bytes(), Loader)
+    except FileNotFoundError:
+        return None
+    except OSError as error:
+        raise Failure(
+            f"Cannot read {file}: {error.strerror}.", "mend that and run again."
+        ) from None
+    except yaml.YAMLError as error:
+        raise Failure(f"{file} is not valid YAML; a merge conflict?", MEND, str(error)) from None
+    version = data.get("version") if isinstance(data, dict) else None
+    if isinstance(version, int) and version > VERSION:
+        problem = f"{file} has format {version}, and this rigfleet reads format {VERSION}."
+        raise Failure(problem, "upgrade rigfleet.")
+    # Through JSON, because YAML can hold dates and keys that are not text.
+    data = json.loads(json.dumps(data, default=str, skipkeys=True))
+    if problems := schema.check(data, json.loads(SCHEMA_FILE.read_text())):
+        details = "\n".join(problem.render(file.name) for problem in problems[:5])
+        raise Failure(f"{file} is damaged.", MEND, details)
+    return dict(data)
+
+
+def write(file: Path, data: dict[str, Any]) -> None:
+    text = yaml.dump(data, Dumper=_Dumper, sort_keys=True, default_flow_style=None, width=200)
+    temporary = file.with_name(f".{file.name}.{os.getpid()}")
+    try:
+        with temporary.open("w", encoding="utf-8") as output:
+            output.write(HEADER + text)
+            output.flush()
+            os.fsync(output.fileno())
+        temporary.replace(file)
+    except OSError as error:
+        problem = f"Cannot write {file}: {error.strerror}."
+        raise Failure(problem, "make its folder writable, and run again.") from None

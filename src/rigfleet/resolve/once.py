@@ -1,0 +1,33 @@
+"""Work that many hosts ask for at the same moment, and that is done once."""
+
+import threading
+from collections import defaultdict
+from collections.abc import Callable, Hashable
+from typing import Any, TypeVar
+
+from rigfleet.domain.failure import Failure
+
+T = TypeVar("T")
+
+
+class Once:
+    """Remembers each key's answer, or its failure."""
+
+    def __init__(self) -> None:
+        self._answers: dict[Hashable, Any] = {}
+        self._locks: defaultdict[Hashable, threading.Lock] = defaultdict(threading.Lock)
+
+    def __contains__(self, key: Hashable) -> bool:
+        return key in self._answers
+
+    def __call__(self, key: Hashable, find: Callable[[], T]) -> T:
+        with self._locks[key]:
+            if key not in self._answers:
+                try:
+                    self._answers[key] = find()
+                except Failure as failure:
+                    self._answers[key] = failure
+        answer: T | Failure = self._answers[key]
+        if isinstance(answer, Failure):
+            raise answer
+        return answer

@@ -1,0 +1,80 @@
+"""What a deploy file aims at. A goal gives a host's plan from its latest snapshot."""
+
+from pyinfra import context
+
+from rigfleet.domain.failure import Failure
+from rigfleet.domain.release import Hold
+from rigfleet.domain.snapshot import Snapshot
+from rigfleet.manifest.problems import did_you_mean
+from rigfleet.planner import holds
+from rigfleet.planner.host import as_held, plan_host
+from rigfleet.planner.steps import FetchWeights, Plan, PullImage
+from rigfleet.planner.terms import Terms
+from rigfleet.rollout.rig import Rig
+from rigfleet.rollout.run import Run
+
+
+def serve(run: Run, rig: Rig) -> Plan:
+    """The manifest, as far as holds allow. `start` and `use` change those holds."""
+    resolver, host, seen = run.resolver, rig.target.host, rig.target.seen
+    changed_holds = _holds(run, rig)
+    if (run.request.ends_holds or run.request.variant) and not changed_holds:
+        return Plan()
+    resolver.pin_names(host)
+    lock = resolver.lock
+    terms = Terms(run.fleet.rollout, lock.packages, lock.choices(host.name), changed_holds)
+    held = as_held(host, seen, terms)
+    plan = plan_host(held, resolver.pins(held), seen, terms)
+    # With a lock, only a download needs these. If one is missing, say so before any change.
+    for step in plan.steps:
+        if isinstance(step, FetchWeights):
+            resolver.token(step.token)
+        elif isinstance(step, PullImage):
+            resolver.login(host, step.image.reference)
+    lock.take_in(host.name, plan)
+    if run.has_begun:
+        lock.save()
+    return plan
+
+
+def stop(run: Run, rig: Rig) -> Plan:
+    seen, request = rig.target.seen, run.request
+    if not isinstance(seen, Snapshot):
+        return Plan()
+    return holds.plan_stop(seen, request.services, request.who, request.since)
+
+
+def rollback(run: Run, rig: Rig) -> Plan:
+    request = run.request
+    named = context.ctx_inventory.get().get_override_data().get("service")
+    services = (str(named),) if named else request.services
+    # Once for the fleet, since which deploy was the latest is not for one host to say.
+    targets = run.once(
+        rollback, lambda: holds.rollback_targets(run.snapshots(), services, request.release)
+    )
+    seen = rig.target.seen
+    if not isinstance(seen, Snapshot):
+        return Plan()
+    return holds.plan_rollback(
+        seen, targets.get(rig.target.host.name, {}), request.who, request.since
+    )
+
+
+def _holds(run: Run, rig: Rig) -> dict[str, Hold | None]:
+    request = run.request
+    services = [
+        s for s in rig.target.host.services if s.name in request.services or not request.services
+    ]
+    if request.ends_holds:
+        return dict.fromkeys(service.name for service in services)
+    if not request.variant:
+        return {}
+    for service in services:
+        if request.variant not in service.variants:
+            hint = did_you_mean(request.variant, service.variants)
+            raise Failure(
+                f"{service.name} has no variant `{request.variant}`.{hint}",
+                f"declare it under `services.{service.name}.variants`.",
+            )
+    hold = Hold("variant", request.who, request.since, request.variant)
+    return {service.name: hold for service in services}

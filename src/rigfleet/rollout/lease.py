@@ -1,0 +1,47 @@
+"""Holding a host for one run, so that a second deploy is refused."""
+
+import secrets
+from contextlib import suppress
+
+import gevent
+
+from rigfleet.domain.failure import Failure
+from rigfleet.onhost.lease import LIFETIME_S
+from rigfleet.remote.helper import Helper
+from rigfleet.rollout.request import Request
+
+
+class Busy(Failure):
+    pass
+
+
+class Lease:
+    """It ends with the SSH connection, and so needs no release."""
+
+    def __init__(self, helper: Helper, request: Request) -> None:
+        self._helper = helper
+        self._terms = {"id": secrets.token_hex(8), "who": request.who, "since": request.since}
+        self._heartbeat: gevent.Greenlet | None = None
+
+    def take(self) -> None:
+        """Also before each step: a reboot or a long wait at a prompt can have cost us the lease."""
+        if holder := self._helper.call("lease.take", **self._terms):
+            self.let_lapse()
+            raise Busy(
+                f"Another deploy holds this host: {holder['who']}, since {holder['since']}.",
+                "run again when it has ended. If it is dead, the host is free within "
+                f"{LIFETIME_S} s.",
+            )
+        if self._heartbeat is None:
+            self._heartbeat = gevent.spawn(self._renew)
+
+    def let_lapse(self) -> None:
+        if self._heartbeat is not None:
+            self._heartbeat.kill(block=False)
+        self._heartbeat = None
+
+    def _renew(self) -> None:
+        while True:
+            gevent.sleep(LIFETIME_S / 3)
+            with suppress(Failure):  # Whatever the run is doing will meet the same trouble.
+                self._helper.call("lease.take", **self._terms)

@@ -1,0 +1,30 @@
+"""What the user asked of one run, beyond the manifest."""
+
+import getpass
+import socket
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+
+
+def _user() -> str:
+    try:
+        return f"{getpass.getuser()}@{socket.gethostname()}"
+    except (KeyError, OSError):  # A container's user may have no name.
+        return socket.gethostname()
+
+
+@dataclass(frozen=True)
+class Request:
+    services: tuple[str, ...] = ()
+    """Empty for all."""
+    ends_holds: bool = False
+    variant: str | None = None
+    release: str | None = None
+    locked: bool = False
+    deep: bool = False
+    who: str = field(default_factory=_user)
+    began: datetime = field(default_factory=lambda: datetime.now(UTC))
+
+    @property
+    def since(self) -> str:
+        return f"{self.began:%Y-%m-%d %H:%M:%S} UTC"

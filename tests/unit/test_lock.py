@@ -1,0 +1,157 @@
+"""`rigfleet lock` and the lock's rules, against a stand-in hub and registry and with no host."""
+
+import json
+from dataclasses import replace
+
+import pytest
+from jsonschema import Draft202012Validator
+
+from rigfleet.domain.failure import Failure
+from rigfleet.engines import vllm
+from rigfleet.manifest.validation import validate
+from rigfleet.resolve import lock_file, resolver
+from tests.support.fleet import FleetFolder
+from tests.support.planning import IMAGE
+
+
+@pytest.fixture
+def fleet(tmp_path, hub, monkeypatch):
+    """Each look-up of an image gives a new digest, as if every tag had just moved."""
+    fleet, digests = FleetFolder(tmp_path), iter(range(10))
+    hub.publish("acme/tiny")
+    monkeypatch.setattr(
+        resolver,
+        "resolve_image",
+        lambda *_: replace(IMAGE, digest="sha256:" + str(next(digests)) * 64),
+    )
+
+    def describe(**services):
+        fleet.write(
+            hosts={"rig": {"mirrors": {"hub": {"url": hub.url}}}},
+            services={
+                name: {"hosts": ["rig"], "model": "acme/tiny", "port": 8000 + number, **settings}
+                for number, (name, settings) in enumerate(services.items())
+            },
+        )
+
+    fleet.describe = describe
+    describe(chat={})
+    return fleet
+
+
+def lock(fleet, upgrade=(), locked=False):
+    """Returns which pins moved."""
+    settings = validate(fleet.manifest).fleet()
+    run = resolver.Resolver(settings, locked)
+    run.lock.upgrade(upgrade)
+    run.pin_names(settings.hosts["rig"])
+    moved = [" ".join(line.split()[:2]) for line in run.lock.changes()]
+    run.lock.save()
+    return moved
+
+
+def test_the_schema_is_valid():
+    Draft202012Validator.check_schema(json.loads(lock_file.SCHEMA_FILE.read_text()))
+
+
+def test_it_pins_commit_files_shape_and_patches_in_sorted_order(fleet, hub):
+    assert lock(fleet) == ["+ chat", "+ chat.image", "+ chat.model"]
+    chat = fleet.lock()["services"]["chat"]
+    model = chat["models"]["acme/tiny@main"]
+    assert model["commit"] == hub.repos["acme/tiny"].head
+    assert [(file["path"], file["size"]) for file in model["files"]][1] == (
+        "model.safetensors",
+        3e6,
+    )
+    assert model["facts"]["config"]["num_attention_heads"] == 24
+    assert list(chat["files"]) == ["marlin-pad"]
+    assert list(fleet.lock()) == sorted(fleet.lock())
+
+
+def test_with_a_lock_nothing_is_looked_up_and_no_token_is_needed(fleet, hub, monkeypatch):
+    fleet.describe(chat={"model": {"repo": "acme/tiny", "token": {"env": "TOKEN"}}})
+    monkeypatch.setenv("TOKEN", "hf_secret")
+    lock(fleet)
+    assert "hf_secret" not in fleet.lock_file.read_text()
+    monkeypatch.delenv("TOKEN")
+    monkeypatch.setattr(vllm, "DEFAULT_VERSION", "9.9.9")
+    hub.repos.clear()
+    assert lock(fleet) == lock(fleet, locked=True) == []
+
+
+def test_an_edit_resolves_only_what_it_touched(fleet, hub):
+    lock(fleet)
+    hub.publish("acme/tiny", {"moved": True})
+    fleet.describe(chat={"engine_version": "0.22.0", "context": 1})
+    assert lock(fleet) == ["+ chat.image", "- chat.image"]
+
+
+def test_a_renamed_service_keeps_its_pins(fleet, hub):
+    lock(fleet)
+    before = fleet.lock()["services"]["chat"]
+    hub.publish("acme/tiny", {"moved": True})
+    fleet.describe(talk={})
+    lock(fleet)
+    assert fleet.lock()["services"] == {"talk": before}
+
+
+@pytest.mark.parametrize(
+    ("upgrade", "moved"),
+    [
+        (["chat.model"], ["~ chat.model"]),
+        (["chat.image", "driver"], ["~ chat.image"]),
+        (["chat"], ["~ chat.image", "~ chat.model"]),
+        (["all"], ["~ chat.image", "~ chat.model", "~ coder.image", "~ coder.model"]),
+    ],
+)
+def test_an_upgrade_moves_only_what_it_names(fleet, hub, upgrade, moved):
+    fleet.describe(chat={}, coder={})
+    lock(fleet)
+    hub.publish("acme/tiny", {"moved": True})
+    assert lock(fleet, upgrade) == moved
+
+
+def test_an_unknown_pin_gets_a_suggestion(fleet):
+    with pytest.raises(Failure, match=r"Did you mean `chat\.image`"):
+        lock(fleet, ["chat.imgae"])
+
+
+def test_locked_refuses_a_missing_incomplete_or_stale_lock(fleet):
+    template = fleet.path / "inventory/chat.jinja"
+    template.write_text("one")
+    files = {"files": {"/chat.jinja": "chat.jinja"}}
+    fleet.describe(chat=files)
+    with pytest.raises(Failure, match="does not exist"):
+        lock(fleet, locked=True)
+    lock(fleet)
+    written = fleet.lock_file.read_text()
+    fleet.describe(chat=files | {"variants": {"old": {"engine_version": "0.22.0"}}})
+    with pytest.raises(Failure, match=r"has no pin for vllm 0\.22\.0"):
+        lock(fleet, locked=True)
+    fleet.describe(chat=files)
+    template.write_text("two")
+    with pytest.raises(Failure, match=r"is out of date.*\n.*~ chat chat\.jinja"):
+        lock(fleet, locked=True)
+    fleet.env["RIGFLEET_LOCKED"] = "1"
+    output = fleet.pyinfra("-y").failed().output
+    assert "is out of date" in output
+    assert "Connecting" not in output
+    assert fleet.lock_file.read_text() == written
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("version: 1", "version: 2", "has format 2, and this rigfleet reads format 1"),
+        ("version: 1", "<<<<<<< HEAD\n  a: [", "a merge conflict"),
+        ("path: config.json", "path: ../../etc/passwd", "is damaged"),
+        ("digest: sha256:", "digest: latest-", "is damaged"),
+    ],
+)
+def test_a_lock_that_cannot_be_trusted_is_refused_and_kept(fleet, old, new, message):
+    lock(fleet)
+    damaged = fleet.lock_file.read_text().replace(old, new)
+    fleet.lock_file.write_text(damaged)
+    with pytest.raises(Failure, match=message):
+        lock(fleet)
+    assert fleet.lock_file.read_text() == damaged
