@@ -2,6 +2,9 @@ PYTHON ?= python3
 BIN := .venv/bin
 # The lab's tests need root. They keep pip's settings, and leave no root-owned files here.
 AS_ROOT := $(if $(filter 0,$(shell id -u)),,sudo --preserve-env env -u XDG_CACHE_HOME HOME=/root)
+ROOT_PYTEST := $(AS_ROOT) $(BIN)/python -B -m pytest -p no:cacheprovider --durations=5
+# These run alone, since they check that a lab leaves nothing behind on the whole machine.
+DEMO_TESTS := tests/lab/test_demo.py
 
 .PHONY: demo check test soak bench
 
@@ -18,10 +21,11 @@ check: .venv/installed
 test: check
 	@echo "The other tests run as root. If they are missing, apt installs the lab's packages, gcc"
 	@echo "and vagrant (docs/lab.md). vLLM's source and CPU PyTorch are downloaded to a cache."
-	$(AS_ROOT) $(BIN)/python -B -m pytest -p no:cacheprovider --durations=10 -m "(lab or network) and not soak"
+	$(ROOT_PYTEST) -n 2 --dist loadfile -m "(lab or network) and not soak" --ignore $(DEMO_TESTS)
+	$(ROOT_PYTEST) $(DEMO_TESTS)
 
 soak: .venv/installed
-	$(AS_ROOT) $(BIN)/python -B -m pytest -p no:cacheprovider -m soak
+	$(ROOT_PYTEST) -n 2 -m soak
 
 bench: .venv/installed
 	$(AS_ROOT) $(BIN)/python -B -m benchmarks.switch

@@ -3,6 +3,7 @@
 import shlex
 import time
 from collections.abc import Sequence
+from functools import partial
 
 from pyinfra.operations import apt
 
@@ -69,9 +70,14 @@ def versions(target: Target, name: str) -> list[str]:
 
 
 def refresh(target: Target, repository: Repository | None = None) -> None:
-    """Bring apt's lists up to date, with a vendor's repository among them."""
-    if repository is None or is_declared_elsewhere(target, repository):
-        _update(target)
+    """Bring apt's lists up to date, with a vendor's repository among them. Once a run will do."""
+    target.once(_update, partial(_update, target))
+    if repository:
+        target.once(repository, partial(_add, target, repository))
+
+
+def _add(target: Target, repository: Repository) -> None:
+    if is_declared_elsewhere(target, repository):
         return
     _trust(target, repository)
     source = f"{SOURCES}/rigfleet-{repository.name}.list"
@@ -86,7 +92,6 @@ def refresh(target: Target, repository: Repository | None = None) -> None:
         raise Failure(
             problem, f"check the host's network and `mirrors.{repository.name}`.", output.tail
         )
-    _update(target)
 
 
 def is_declared_elsewhere(target: Target, repository: Repository) -> bool:
@@ -143,7 +148,6 @@ def _when_unlocked(target: Target, command: str, exports: str) -> Output:
 
 def _trust(target: Target, repository: Repository) -> None:
     if "gpg" not in target.snapshot.system.programs:
-        _update(target)
         install(target, ["gpg", "ca-certificates"])
     url, keyring = shlex.quote(repository.key_url), _keyring(repository)
     gpg = 'gpg --homedir "$home" --batch --quiet --no-autostart'

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from rigfleet.domain.failure import Failure
 from rigfleet.domain.pins import Versions
 from rigfleet.onhost.layout import INSTALLED
-from rigfleet.planner.steps import ChooseVersions, InstallPinned, PackageSet
+from rigfleet.planner.steps import ChooseVersions, InstallPinned, PackageSet, RecordVersions
 from rigfleet.roles import apt
 from rigfleet.roles.role import Target
 
@@ -45,6 +45,10 @@ def install(target: Target, step: InstallPinned, lookup: Lookup = newest) -> Non
         claim(target, step.wanted, versions)
         apt.install_exactly(target, [f"{name}={version}" for name, version in versions.items()])
         apt.mark(target, "hold", list(versions))
+
+
+def record(target: Target, step: RecordVersions) -> None:
+    claim(target, step.wanted, step.versions)
 
 
 def claim(target: Target, wanted: PackageSet, versions: Versions) -> None:

@@ -9,6 +9,7 @@ from rigfleet.domain.snapshot import NoPython, Snapshot
 from rigfleet.planner.steps import RoleName, Step
 from rigfleet.remote.helper import Helper
 from rigfleet.remote.shell import Shell
+from rigfleet.resolve.once import Once
 from rigfleet.resolve.resolver import Resolver
 
 
@@ -27,6 +28,7 @@ class Target:
         self.last_seen: Snapshot | NoPython | None = None
         self.suspects: dict[str, tuple[str, ...]] = {}
         """What that hashing found, which later probes would miss until it is repaired."""
+        self.once = Once()
         self._deep = deep
 
     @property

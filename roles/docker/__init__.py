@@ -11,6 +11,7 @@ from rigfleet.planner.steps import (
     InspectImage,
     InstallPinned,
     PullImage,
+    RecordVersions,
     StartUnit,
 )
 from rigfleet.resolve.registry import DOCKER_HUB, ImageName
@@ -70,6 +71,7 @@ ROLE = Role(
     {
         ChooseVersions: pinned.choose,
         InstallPinned: pinned.install,
+        RecordVersions: pinned.record,
         HoldPackages: apt.hold_packages,
         StartUnit: systemd.start_unit,
         ConfigureDocker: configure,

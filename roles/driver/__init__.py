@@ -16,6 +16,7 @@ from rigfleet.planner.steps import (
     InstallDriver,
     LoadDriver,
     PackageSet,
+    RecordVersions,
     StartUnit,
     WriteConfig,
 )
@@ -33,7 +34,9 @@ AFTER_WRITING = {
 LOAD_MODULES = "modprobe -a nvidia nvidia-uvm"
 # A module that is in use stays, and then the new one does not come up.
 SWAP_MODULES = f"""\
-systemctl stop nvidia-persistenced
+if systemctl is-active --quiet nvidia-persistenced; then
+  systemctl stop nvidia-persistenced; trap 'systemctl start nvidia-persistenced' EXIT
+fi
 for module in nouveau nvidia_drm nvidia_modeset nvidia_uvm nvidia; do modprobe -r $module; done
 {LOAD_MODULES}"""
 
@@ -70,6 +73,10 @@ def write_config(target: Target, step: WriteConfig) -> None:
 
 
 def load_driver(target: Target, step: LoadDriver) -> None:
+    # Again, in case an earlier run was cut short between a file and its command.
+    target.shell.run(
+        " && ".join(AFTER_WRITING.values()), "The driver's settings do not take effect."
+    )
     output = target.shell.attempt(SWAP_MODULES)
     if "Key was rejected" in output.stderr:
         raise Failure(
@@ -138,6 +145,7 @@ ROLE = Role(
         ChooseVersions: partial(pinned.choose, lookup=newest),
         InstallDriver: install_driver,
         WriteConfig: write_config,
+        RecordVersions: pinned.record,
         HoldPackages: apt.hold_packages,
         LoadDriver: load_driver,
         StartUnit: systemd.start_unit,

@@ -6,7 +6,13 @@ from importlib.resources import files
 
 from rigfleet.domain.pins import Versions
 from rigfleet.planner.nccl import LIBRARY
-from rigfleet.planner.steps import ChooseVersions, HoldPackages, InstallPinned, PackageSet
+from rigfleet.planner.steps import (
+    ChooseVersions,
+    HoldPackages,
+    InstallPinned,
+    PackageSet,
+    RecordVersions,
+)
 from rigfleet.roles import apt, pinned
 from rigfleet.roles.role import Role, Target
 
@@ -36,6 +42,7 @@ ROLE = Role(
     {
         ChooseVersions: partial(pinned.choose, lookup=newest),
         InstallPinned: install,
+        RecordVersions: pinned.record,
         HoldPackages: apt.hold_packages,
     },
 )

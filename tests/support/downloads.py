@@ -1,6 +1,7 @@
 """Third-party files that tests need. They are fetched into a cache, never committed."""
 
 import hashlib
+import io
 import os
 import re
 import subprocess
@@ -10,6 +11,7 @@ from pathlib import Path
 from urllib.parse import urljoin
 
 import httpx
+from filelock import FileLock
 
 from rigfleet.lab.cpu_image import install_torch
 from tests.support.availability import unavailable
@@ -23,15 +25,12 @@ MARLIN = "model_executor/kernels/linear/mixed_precision/marlin.py"
 def stock_vllm():
     """The `vllm` package of release 0.22.0."""
     folder = CACHE / SDIST
-    if not folder.exists():
-        CACHE.mkdir(parents=True, exist_ok=True)
-        archive = CACHE / f"{SDIST}.tar.gz"
-        archive.write_bytes(_download_sdist())
-        with tarfile.open(archive) as tar:
-            wanted = [m for m in tar if m.name.startswith(f"{SDIST}/vllm/") and m.isfile()]
-            tar.extractall(CACHE / "unpacking", wanted)
-        (CACHE / "unpacking" / SDIST).rename(folder)
-        archive.unlink()
+    with FileLock(f"{folder}.lock"):
+        if not folder.exists():
+            with tarfile.open(fileobj=io.BytesIO(_download_sdist())) as tar:
+                wanted = [m for m in tar if m.name.startswith(f"{SDIST}/vllm/") and m.isfile()]
+                tar.extractall(CACHE / "unpacking", wanted)
+            (CACHE / "unpacking" / SDIST).rename(folder)
     return folder / "vllm"
 
 

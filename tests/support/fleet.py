@@ -2,6 +2,7 @@
 
 import json
 import os
+import signal
 import subprocess
 import sys
 from dataclasses import dataclass
@@ -80,6 +81,9 @@ class FleetFolder:
             stdout=subprocess.PIPE,
             stderr=stderr,
             text=True,
+            preexec_fn=lambda: signal.signal(
+                signal.SIGINT, signal.SIG_DFL
+            ),  # A shell's `&` ignores it.
             start_new_session=True,  # No terminal to prompt at.
         )
 

@@ -8,6 +8,7 @@ from rigfleet.domain.failure import Failure
 from rigfleet.domain.snapshot import Disk, Driver, NoPython, Package, Unit
 from rigfleet.planner import steps
 from rigfleet.planner.host import plan_host
+from rigfleet.planner.plan import Adopted, Chosen, Pinned
 from tests.support import planning as given
 from tests.support.planning import GIB, RUNNING, host, no_driver, pins, plan, step, system
 
@@ -110,6 +111,8 @@ def test_our_own_driver_is_kept_held_and_persistent():
         "nvidia-driver-cuda": Package("580"),
         "libnvidia-ml1": Package("580", held=True),
         "nvidia-container-toolkit": Package("1.20.0"),
+        "nvidia-cuda-toolkit": Package("12.4"),
+        "python3-nvidia-ml": Package("12"),
         "libnccl2": Package("2"),
     }
     stopped = given.UNITS | {"nvidia-persistenced.service": Unit(False, "inactive", 0)}
@@ -118,11 +121,19 @@ def test_our_own_driver_is_kept_held_and_persistent():
     assert step(planned, steps.StartUnit).name == "nvidia-persistenced.service"
 
 
+def test_an_install_that_was_cut_short_after_the_module_was_built_is_finished():
+    half = {"packages": {"nvidia-kernel-open-dkms": Package("580")}, "installed": OWN_DRIVER}
+    planned = plan(**no_driver(AMPERE) | half | {"driver": Driver(None, "580.178.04", None)})
+    assert step(planned, steps.InstallDriver).versions == OWN_DRIVER["driver"]
+
+
 def test_a_library_mismatch_needs_a_reload_and_no_install():
     mismatch = Driver("580.65.06", "580.178.04", "RM has detected an NVML/RM version mismatch.")
     planned = plan(host(reboot="allow"), driver=mismatch, gpus=())
     assert "InstallDriver" not in kinds(planned)
     assert step(planned, steps.LoadDriver).change.reboot
+    with pytest.raises(Failure, match="services are running on it"):
+        plan(host(reboot="allow"), driver=mismatch, gpus=(), **given.serving(given.launch()))
 
 
 OLD = Driver("550.163.01", "550.163.01", None)
@@ -238,12 +249,12 @@ class TestPackagePins:
         )
 
     def test_adopted_software_is_recorded_and_never_pinned(self):
-        findings = [each for each in plan().findings if not isinstance(each, steps.Chosen)]
+        findings = [each for each in plan().findings if not isinstance(each, Chosen)]
         assert findings == [
-            steps.Adopted("driver", "580.178.04"),
-            steps.Adopted("nccl", "2.30.7-1+cuda13.0"),
-            steps.Adopted("docker", "28.3.0"),
-            steps.Adopted("toolkit", "unpackaged"),
+            Adopted("driver", "580.178.04"),
+            Adopted("nccl", "2.30.7-1+cuda13.0"),
+            Adopted("docker", "28.3.0"),
+            Adopted("toolkit", "unpackaged"),
         ]
 
     def test_a_wiped_host_gets_the_locked_driver_though_the_default_branch_is_newer(self):
@@ -253,12 +264,17 @@ class TestPackagePins:
 
     def test_with_no_lock_what_we_installed_is_pinned_as_it_is(self):
         planned = self.own_docker({})
-        (pinned,) = [each for each in planned.findings if isinstance(each, steps.Pinned)]
+        (pinned,) = [each for each in planned.findings if isinstance(each, Pinned)]
         assert pinned.versions == {"docker.io": "26.1.5"}
         assert kinds(planned) == ["WriteRelease", "StartRelease"]
 
     def test_an_upgrade_first_looks_up_the_newest(self):
         assert step(self.own_docker({"docker": None}), steps.ChooseVersions).phase == "stage"
+
+    def test_a_version_installed_by_hand_and_then_pinned_is_only_recorded(self):
+        planned = self.own_docker({"docker": {"docker.io": "26.1.6"}}, "26.1.6")
+        assert step(planned, steps.RecordVersions).versions == {"docker.io": "26.1.6"}
+        assert "InstallPinned" not in kinds(planned)
 
     def test_a_changed_docker_is_put_back_inside_the_gate_and_never_under_others(self):
         pins, running = {"docker": {"docker.io": "26.1.5"}}, given.serving(given.launch())

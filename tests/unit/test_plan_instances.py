@@ -8,7 +8,9 @@ from rigfleet.domain.failure import Failure
 from rigfleet.domain.release import Hold
 from rigfleet.domain.snapshot import Unit
 from rigfleet.planner import steps
+from rigfleet.planner.changes import Value
 from rigfleet.planner.holds import plan_rollback, rollback_targets
+from rigfleet.planner.plan import Chosen
 from tests.support import planning as given
 from tests.support.planning import cards, gpu, host, launch, pins, plan, serving, start, step
 
@@ -54,8 +56,8 @@ class TestRestarts:
     def test_a_new_release_shows_old_and_new_values_and_their_layers(self):
         change = start({"args": {"dtype": "half"}}, **serving(A)).change
         assert change.values == (
-            steps.Value("args.dtype", None, "half", "services.chat"),
-            steps.Value("context", "1", "auto", None),
+            Value("args.dtype", None, "half", "services.chat"),
+            Value("context", "1", "auto", None),
         )
 
     @pytest.mark.parametrize(
@@ -88,9 +90,7 @@ class TestLockedChoices:
 
     def layout(self, services, choices=None, rig=FOUR):
         planned = plan(host(services), terms={"choices": choices or {}}, **rig)
-        return {
-            each.service: each.choice for each in planned.findings if isinstance(each, steps.Chosen)
-        }
+        return {each.service: each.choice for each in planned.findings if isinstance(each, Chosen)}
 
     def test_a_choice_outlasts_the_removal_of_another_service(self):
         shared = self.layout({"a": {}, "b": {}})

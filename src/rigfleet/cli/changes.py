@@ -6,7 +6,7 @@ from typing import Any
 
 from rigfleet.cli.terminal import echo
 from rigfleet.domain.quantities import format_bytes, plural
-from rigfleet.planner.steps import Change
+from rigfleet.planner.changes import Change
 from rigfleet.rollout.rig import Rig
 from rigfleet.rollout.status import table
 

@@ -9,7 +9,6 @@ from functools import partial
 from pathlib import Path
 
 import click
-import gevent
 from pyinfra import context, logger
 from pyinfra.api import Config, Host, Inventory, State
 from pyinfra.api.connect import connect_all, disconnect_all
@@ -173,4 +172,3 @@ def _show_only_unexplained_trouble() -> None:
     handler.setLevel(logging.WARNING)
     logger.addHandler(handler)
     logger.propagate = False
-    gevent.get_hub().NOT_ERROR += (KeyboardInterrupt,)  # Or gevent prints a traceback for Ctrl-C.

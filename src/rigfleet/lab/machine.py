@@ -58,16 +58,21 @@ def why_unusable() -> str | None:
 
 
 def install(needs: dict[str, str]) -> None:
-    missing = [
-        package
-        for need, package in needs.items()
-        if not (shutil.which(need) or Path(need).exists())
-    ]
-    if missing:
-        say(f"installing with apt: {' '.join(missing)}")
-        run("apt-get", "update")
-        apt = ("env", "DEBIAN_FRONTEND=noninteractive", "apt-get", "-o", "DPkg::Lock::Timeout=300")
-        run(*apt, "install", "-y", "--no-install-recommends", *missing)
+    with exclusively("apt"):
+        missing = [
+            name for need, name in needs.items() if not (shutil.which(need) or Path(need).exists())
+        ]
+        if missing:
+            say(f"installing with apt: {' '.join(missing)}")
+            run("apt-get", "update")
+            apt = (
+                "env",
+                "DEBIAN_FRONTEND=noninteractive",
+                "apt-get",
+                "-o",
+                "DPkg::Lock::Timeout=300",
+            )
+            run(*apt, "install", "-y", "--no-install-recommends", *missing)
 
 
 @contextmanager

@@ -13,7 +13,7 @@ import httpx
 
 from rigfleet.domain.failure import Failure, last_lines
 from rigfleet.lab import cgroups
-from rigfleet.lab.machine import CACHE, cached, run, say
+from rigfleet.lab.machine import CACHE, cached, exclusively, run, say
 from rigfleet.lab.network import Network
 
 OCI = "application/vnd.oci.image"
@@ -104,8 +104,9 @@ class Registry:
 def _unpack_registry(folder: Path) -> None:
     # Installing the package would start a registry on every address of this machine.
     say("unpacking the distribution's docker-registry, once")
-    run("apt-get", "update")
-    run("apt-get", "download", "docker-registry", cwd=folder)
+    with exclusively("apt"):
+        run("apt-get", "update")
+        run("apt-get", "download", "docker-registry", cwd=folder)
     run("dpkg-deb", "--extract", next(folder.glob("*.deb")), folder)
 
 

@@ -17,6 +17,7 @@ from .system import Refusal, attempt, read_json, read_text
 PROGRAMS = ("curl", "docker", "gpg", "nft", "nvidia-ctk", "patch")
 PACKAGES = (
     "*nvidia*",
+    "libcuda1",
     "libnccl*",
     "cuda-drivers*",
     "docker*",

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from rigfleet.domain.settings import Host, OwnPatch
 from rigfleet.domain.snapshot import NoPython, Snapshot
 from rigfleet.onhost.layout import WATCHDOG_TIMER
+from rigfleet.planner.changes import Change
 from rigfleet.planner.steps import (
     AwaitSwitch,
-    Change,
     InstallHelper,
     InstallPackages,
     InstallPython,

@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from rigfleet.planner.steps import Value
+from rigfleet.planner.changes import Value
 
 # What a spec calls the manifest's keys, where it differs.
 MANIFEST_KEYS = {"image": ("image", "engine_version")}

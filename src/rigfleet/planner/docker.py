@@ -10,12 +10,11 @@ from rigfleet.domain.pins import PackagePins
 from rigfleet.domain.quantities import version_numbers
 from rigfleet.domain.settings import Host
 from rigfleet.domain.snapshot import Docker, Snapshot
+from rigfleet.planner.changes import Change
 from rigfleet.planner.packages import plan_pinned, source_of
+from rigfleet.planner.plan import Adopted, Decision
 from rigfleet.planner.steps import (
-    Adopted,
-    Change,
     ConfigureDocker,
-    Decision,
     InstallPinned,
     PackageSet,
     StartUnit,

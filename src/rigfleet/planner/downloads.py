@@ -9,7 +9,8 @@ from rigfleet.domain.quantities import format_bytes, plural
 from rigfleet.domain.settings import HubModel, Service
 from rigfleet.domain.snapshot import ImageFacts, Snapshot
 from rigfleet.engines import ENGINES
-from rigfleet.planner.steps import Change, FetchWeights, InspectImage, PullImage, Step
+from rigfleet.planner.changes import Change
+from rigfleet.planner.steps import FetchWeights, InspectImage, PullImage, Step
 
 # Left free, so that a download never takes a host's last block.
 HEADROOM = 1 << 30

@@ -15,7 +15,8 @@ def drift_of(host: Host, seen: Snapshot | NoPython) -> Iterator[str]:
     if isinstance(seen, NoPython) or seen.is_switching:
         return
     for component, versions in sorted(seen.installed.items()):
-        yield from (f"{component}: {wrong}" for wrong in differences(versions, seen))
+        if _is_managed(component, host):
+            yield from (f"{component}: {wrong}" for wrong in differences(versions, seen))
     for name, instance in seen.instances.items():
         troubles = [] if name in wanted else ["it is not in the manifest"]
         yield from (f"{name}: {each}" for each in [*troubles, *_troubles(instance, seen)])
@@ -29,6 +30,11 @@ def unit_trouble(instance: Instance) -> str | None:
     if instance.unit.state == "inactive":
         return "it was stopped by hand"
     return None if instance.unit.state == "active" else f"its unit is {instance.unit.state}"
+
+
+def _is_managed(component: str, host: Host) -> bool:
+    unmanaged = {"driver": host.driver == "unmanaged", "nccl": host.nccl == "unmanaged"}
+    return not unmanaged.get(component, not host.manages_docker)
 
 
 def _troubles(instance: Instance, snapshot: Snapshot) -> Iterator[str]:

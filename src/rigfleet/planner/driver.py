@@ -11,25 +11,26 @@ from rigfleet.domain.quantities import plural
 from rigfleet.domain.settings import DriverChoice, Host
 from rigfleet.domain.snapshot import Snapshot
 from rigfleet.planner import nvidia
-from rigfleet.planner.packages import MODULE, choose_newest, pin_of, source_of
+from rigfleet.planner.changes import Change
+from rigfleet.planner.packages import MODULE, choose_newest, pin_of, record_versions, source_of
+from rigfleet.planner.plan import Adopted, Decision, Pinned
 from rigfleet.planner.steps import (
-    Adopted,
-    Change,
-    Decision,
     HoldPackages,
     InstallDriver,
     LoadDriver,
     Note,
     PackageSet,
-    Pinned,
     StartUnit,
     Step,
     WriteConfig,
 )
 from rigfleet.planner.systems import repository, supported
 
-# Matches the driver's packages, but not the container toolkit's or Debian's nouveau firmware.
-DRIVER_PACKAGE = re.compile(r"(?!.*container|firmware-nvidia-graphics).*(nvidia|cuda-drivers).*")
+# The driver's packages, but not those of the CUDA or container toolkits, nor nouveau's firmware.
+DRIVER_PACKAGE = re.compile(
+    r"(?!.*(container|docker)|nvidia-cuda-|firmware-nvidia-graphics)"
+    r"((lib|firmware-)?nvidia-.*|libcuda1|cuda-drivers.*)"
+)
 MODULE_PACKAGE = re.compile(r"nvidia-.*(dkms|kernel-source).*|linux-modules-nvidia-.*")
 KERNEL_METAPACKAGE = re.compile(r"linux-image-(?!unsigned|extra)([a-z].*)")
 PERSISTENCE = "nvidia-persistenced.service"
@@ -83,11 +84,15 @@ def _own(
     if pin and not choice.version:
         yield Pinned(wanted, pin)
 
+    packages = _packages(facts, branch, snapshot)
+    cut_short = not nvidia.working_driver(snapshot) and not set(packages) <= set(snapshot.packages)
     if pin is None and own_branch and on_disk:
         yield choose_newest("driver", wanted)
-    elif pin is None or on_disk != pin[MODULE]:
-        yield _install(wanted, pin, facts, snapshot)
+    elif pin is None or on_disk != pin[MODULE] or cut_short:
+        yield _install(wanted, pin, packages, facts, snapshot)
         on_disk = None
+    elif pin != own:
+        yield record_versions("driver", wanted, pin)
     yield from _settings(snapshot)
     if on_disk and nvidia.working_driver(snapshot) == on_disk:
         yield from _persistence(snapshot)
@@ -151,8 +156,18 @@ def _branch(
     )
 
 
+def _packages(facts: dict[str, Any], branch: int, snapshot: Snapshot) -> tuple[str, ...]:
+    names = next(each for each in facts["driver_packages"] if each["from_branch"] <= branch)
+    module = nvidia.suitable_for(nvidia.cards_on_bus(snapshot)).module
+    return tuple(name.format(branch=branch) for name in names[module])
+
+
 def _install(
-    wanted: PackageSet, pin: Versions | None, facts: dict[str, Any], snapshot: Snapshot
+    wanted: PackageSet,
+    pin: Versions | None,
+    packages: tuple[str, ...],
+    facts: dict[str, Any],
+    snapshot: Snapshot,
 ) -> InstallDriver:
     old, new = snapshot.driver.on_disk, pin[MODULE] if pin else wanted.series
     if old and snapshot.serving:
@@ -163,7 +178,6 @@ def _install(
         )
     cards = nvidia.cards_on_bus(snapshot)
     suitable = nvidia.suitable_for(cards)
-    names = next(each for each in facts["driver_packages"] if each["from_branch"] <= wanted.series)
     # A metapackage of headers for each one of kernels, so that future kernels get a module too.
     flavours = [found[1] for found in map(KERNEL_METAPACKAGE.fullmatch, snapshot.packages) if found]
     future = [f"linux-headers-{flavour}" for flavour in flavours] or [facts["headers"]]
@@ -179,7 +193,7 @@ def _install(
         wanted,
         pin,
         headers=(f"linux-headers-{snapshot.system.kernel}", *future),
-        packages=tuple(name.format(branch=wanted.series) for name in names[suitable.module]),
+        packages=packages,
         replaces=tuple(filter(DRIVER_PACKAGE.fullmatch, snapshot.packages))
         if "driver" in snapshot.installed
         else (),
@@ -207,6 +221,12 @@ def _persistence(snapshot: Snapshot) -> Iterator[Step]:
 
 
 def _load(host: Host, snapshot: Snapshot) -> LoadDriver:
+    if snapshot.driver.loaded and snapshot.serving:
+        why = snapshot.driver.nvml_error or "the installed module is another"
+        raise Failure(
+            f"The driver must be loaded afresh ({why}), and services are running on it.",
+            "reboot the host when it can be spared, and run again.",
+        )
     holders = {card.driver for card in nvidia.cards_on_bus(snapshot) if card.driver}
     if not holders:
         return LoadDriver("driver", Change("~", "driver", "load the module"))

@@ -7,8 +7,10 @@ from rigfleet.domain.failure import Failure
 from rigfleet.domain.release import Hold
 from rigfleet.domain.snapshot import Instance, Snapshot
 from rigfleet.planner.base import plan_helper
+from rigfleet.planner.changes import Change
 from rigfleet.planner.differences import collide, differences
-from rigfleet.planner.steps import Change, Plan, ResumeRelease, Step, StopInstance
+from rigfleet.planner.plan import Plan
+from rigfleet.planner.steps import ResumeRelease, Step, StopInstance
 
 Targets = Mapping[str, str]
 """The release to return to, by service."""

@@ -9,23 +9,21 @@ from rigfleet.domain.settings import FolderModel, Host, HubModel, Service
 from rigfleet.domain.snapshot import NoPython, Snapshot
 from rigfleet.planner import downloads, nvidia, placement
 from rigfleet.planner.base import plan_base, plan_helper, plan_python, plan_watchdog
+from rigfleet.planner.changes import Change
 from rigfleet.planner.differences import collide
 from rigfleet.planner.docker import plan_docker
 from rigfleet.planner.driver import plan_driver
 from rigfleet.planner.instance import plan_instance
 from rigfleet.planner.nccl import plan_library
 from rigfleet.planner.placement import Placement
+from rigfleet.planner.plan import Chosen, Decision, Plan
 from rigfleet.planner.pruning import plan_pruning
 from rigfleet.planner.release import launch_of, plan_release
 from rigfleet.planner.steps import (
-    Change,
-    Chosen,
-    Decision,
     Deferred,
     Launch,
     LoadDriver,
     Note,
-    Plan,
     RemoveInstance,
     Step,
     deferred,

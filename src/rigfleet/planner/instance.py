@@ -5,13 +5,13 @@ from dataclasses import replace
 
 from rigfleet.domain.release import Hold, Standing
 from rigfleet.domain.snapshot import Instance
+from rigfleet.planner.changes import Change
 from rigfleet.planner.differences import differences
 from rigfleet.planner.drift import unit_trouble
 from rigfleet.planner.holds import is_up_despite_stop
+from rigfleet.planner.plan import Decision
 from rigfleet.planner.steps import (
     AwaitInstance,
-    Change,
-    Decision,
     Launch,
     Note,
     ResumeRelease,

@@ -8,8 +8,10 @@ from rigfleet.domain.release import Peers
 from rigfleet.domain.settings import Host, Service
 from rigfleet.domain.snapshot import Gpu, Link, Snapshot
 from rigfleet.planner import nvidia
+from rigfleet.planner.changes import Change
 from rigfleet.planner.packages import plan_pinned, source_of
-from rigfleet.planner.steps import Adopted, Change, Decision, Note, PackageSet, Pinned, deferred
+from rigfleet.planner.plan import Adopted, Decision, Pinned
+from rigfleet.planner.steps import Note, PackageSet, deferred
 from rigfleet.planner.systems import repository, supported
 
 LIBRARY = "libnccl2"

@@ -5,14 +5,14 @@ from typing import Any
 
 from rigfleet.domain.pins import PackagePins, Versions
 from rigfleet.domain.snapshot import Snapshot
+from rigfleet.planner.changes import Change
+from rigfleet.planner.plan import Decision, Pinned
 from rigfleet.planner.steps import (
-    Change,
     ChooseVersions,
-    Decision,
     HoldPackages,
     InstallPinned,
     PackageSet,
-    Pinned,
+    RecordVersions,
     Repository,
     RoleName,
 )
@@ -58,8 +58,15 @@ def plan_pinned(
     if wrong := differences(pin, snapshot):
         repair = Change("~", install.subject, "install the pinned version", "; ".join(wrong))
         yield InstallPinned(role, repair if present else install, wanted, pin)
+    elif pin and pin != own:
+        yield record_versions(role, wanted, pin)
     elif loose := tuple(name for name in pin if not snapshot.packages[name].held):
         yield HoldPackages(role, Change("~", install.subject, "hold its packages"), loose)
+
+
+def record_versions(role: RoleName, wanted: PackageSet, pin: Versions) -> RecordVersions:
+    change = Change("~", wanted.component, "note that the host has the pinned version already")
+    return RecordVersions(role, change, wanted, pin)
 
 
 def choose_newest(role: RoleName, wanted: PackageSet) -> ChooseVersions:

@@ -8,15 +8,9 @@ from rigfleet.domain.quantities import plural
 from rigfleet.domain.release import Standing
 from rigfleet.domain.settings import Host
 from rigfleet.domain.snapshot import Snapshot
-from rigfleet.planner.steps import (
-    Change,
-    Decision,
-    Garbage,
-    Prune,
-    RemoveInstance,
-    StandingStep,
-    Wanted,
-)
+from rigfleet.planner.changes import Change
+from rigfleet.planner.plan import Decision, Wanted
+from rigfleet.planner.steps import Garbage, Prune, RemoveInstance, StandingStep
 
 
 def plan_pruning(

@@ -9,18 +9,11 @@ from rigfleet.domain.settings import FolderModel, Host, Service
 from rigfleet.domain.snapshot import ImageFacts, Snapshot
 from rigfleet.engines import ENGINES
 from rigfleet.planner import nccl
+from rigfleet.planner.changes import Change
 from rigfleet.planner.patches import overlays_for
 from rigfleet.planner.placement import Placement
-from rigfleet.planner.steps import (
-    BuildOverlay,
-    Change,
-    Decision,
-    Launch,
-    Note,
-    Overlay,
-    Wanted,
-    WriteRelease,
-)
+from rigfleet.planner.plan import Decision, Wanted
+from rigfleet.planner.steps import BuildOverlay, Launch, Note, Overlay, WriteRelease
 
 
 def launch_of(

@@ -1,44 +1,17 @@
-"""A plan: steps that the roles carry out, each with the change that the user is shown."""
+"""The steps that the roles carry out, each with the change that the user is shown."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Literal
 
-from rigfleet.domain.pins import Choice, ImagePin, LocalFile, ModelPin, Patch, ServicePins, Versions
+from rigfleet.domain.pins import ImagePin, LocalFile, ModelPin, Patch, ServicePins, Versions
 from rigfleet.domain.release import Binding, Spec, Standing
 from rigfleet.domain.settings import Secret, Service
 from rigfleet.engines.interface import Command
+from rigfleet.planner.changes import Change
 
 Phase = Literal["stage", "switch", "prune"]
 RoleName = Literal["base", "driver", "nccl", "docker", "patches", "weights", "service"]
-
-
-@dataclass(frozen=True)
-class Value:
-    key: str
-    old: str | None
-    new: str | None
-    layer: str | None
-    """The part of the manifest that set the new value. None for a default."""
-
-    def __str__(self) -> str:
-        return f"{self.key}: {self.old or 'unset'} -> {self.new or 'unset'}"
-
-
-@dataclass(frozen=True)
-class Change:
-    mark: Literal["+", "~", "-"]
-    subject: str
-    detail: str
-    reason: str = ""
-    download_bytes: int = 0
-    restart: bool = False
-    reboot: bool = False
-    values: tuple[Value, ...] = ()
-
-    def __str__(self) -> str:
-        reason = f" ({self.reason})" if self.reason else ""
-        return f"{self.mark} {self.subject}: {self.detail}{reason}"
 
 
 @dataclass(frozen=True)
@@ -116,6 +89,12 @@ class InstallPinned(Step):
 @dataclass(frozen=True)
 class ChooseVersions(Step):
     wanted: PackageSet
+
+
+@dataclass(frozen=True)
+class RecordVersions(Step):
+    wanted: PackageSet
+    versions: Versions
 
 
 @dataclass(frozen=True)
@@ -282,58 +261,6 @@ class Prune(Step):
     @property
     def phase(self) -> Phase:
         return "prune"
-
-
-@dataclass(frozen=True)
-class Wanted:
-    """A release that the manifest asks for, and that pruning must spare."""
-
-    spec: Spec
-    image: str
-
-
-@dataclass(frozen=True)
-class Pinned:
-    wanted: PackageSet
-    versions: Versions
-
-
-@dataclass(frozen=True)
-class Chosen:
-    service: str
-    choice: Choice
-
-
-@dataclass(frozen=True)
-class Adopted:
-    component: str
-    version: str
-
-
-Finding = Pinned | Chosen | Adopted
-"""Something for the lock."""
-
-Decision = Step | Note | Wanted | Finding
-
-
-@dataclass(frozen=True)
-class Plan:
-    steps: tuple[Step, ...] = ()
-    notes: tuple[str, ...] = ()
-    findings: tuple[Finding, ...] = ()
-
-    @classmethod
-    def of(cls, decisions: Sequence[Decision]) -> "Plan":
-        # Services that share an image, weights or a patch would each ask for it.
-        steps = {each.change: each for each in decisions if isinstance(each, Step)}
-        return cls(
-            tuple(steps.values()),
-            tuple(each.text for each in decisions if isinstance(each, Note)),
-            tuple(each for each in decisions if isinstance(each, Finding)),
-        )
-
-    def due(self, phase: Phase) -> list[Step]:
-        return [step for step in self.steps if step.phase == phase]
 
 
 def deferred(role: RoleName, mark: Literal["+", "~"], subject: str, why: str) -> Deferred:

@@ -4,7 +4,9 @@ import logging
 import socket
 import threading
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import cache
+from pathlib import Path
 from typing import Any
 
 import paramiko
@@ -37,6 +39,8 @@ class RigConnector(SSHConnector):
         try:
             self._refuse_placeholder()
             self.data["ssh_strict_host_key_checking"] = _strictness(self._ssh_config())
+            with suppress(OSError):  # As ssh would; pyinfra cannot add a key without the folder.
+                Path(self._known_hosts()).expanduser().parent.mkdir(mode=0o700, exist_ok=True)
             super().connect()
         except Failure as failure:
             self.failure = failure
@@ -72,6 +76,9 @@ class RigConnector(SSHConnector):
     def _ssh_config(self) -> dict[str, Any]:
         return _lookup(self.data["ssh_hostname"], self.data["ssh_config_file"])
 
+    def _known_hosts(self) -> str:
+        return str(self._ssh_config().get("userknownhostsfile", "~/.ssh/known_hosts").split()[0])
+
     def _destination(self) -> tuple[str, int]:
         config = self._ssh_config()
         port = self.data["ssh_port"] or config.get("port", 22)
@@ -87,7 +94,7 @@ class RigConnector(SSHConnector):
         config_file = self.data["ssh_config_file"]
         ssh = f"ssh {f'-F {config_file} ' if config_file else ''}{self.data['ssh_hostname']}"
         if isinstance(error, paramiko.BadHostKeyException):
-            known = self._ssh_config().get("userknownhostsfile", "~/.ssh/known_hosts").split()[0]
+            known = self._known_hosts()
             entry = address if port == 22 else f"'[{address}]:{port}'"
             return Failure(
                 f"The host key of {address} is not the one in {known}. "
@@ -156,9 +163,11 @@ def _transport(sock: Any, **kwargs: Any) -> paramiko.Transport:
 def silence_duplicates() -> None:
     """Drop the libraries' own words on a failed connection, since `connect` explains it once."""
     logging.getLogger("paramiko").addHandler(logging.NullHandler())
-    logger.addFilter(
-        lambda record: (
-            (record.funcName, record.levelno)
-            not in {("_connect", logging.WARNING), ("missing_host_key", logging.ERROR)}
-        )
-    )
+    logger.addFilter(_is_news)
+
+
+def _is_news(record: logging.LogRecord) -> bool:
+    if record.funcName == "get_host_keys":  # A first connection has no known_hosts yet.
+        return not any(isinstance(each, FileNotFoundError) for each in record.args or ())
+    repeats = {("_connect", logging.WARNING), ("missing_host_key", logging.ERROR)}
+    return (record.funcName, record.levelno) not in repeats

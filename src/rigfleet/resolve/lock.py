@@ -10,15 +10,8 @@ from rigfleet.domain.failure import Failure
 from rigfleet.domain.pins import Choice, ImagePin, ModelPin, PackagePins, Versions
 from rigfleet.domain.settings import Fleet, HubModel, Service
 from rigfleet.manifest.problems import did_you_mean
-from rigfleet.planner.steps import (
-    Adopted,
-    ChooseVersions,
-    Chosen,
-    InstallPinned,
-    PackageSet,
-    Pinned,
-    Plan,
-)
+from rigfleet.planner.plan import Adopted, Chosen, Pinned, Plan
+from rigfleet.planner.steps import ChooseVersions, InstallPinned, PackageSet
 from rigfleet.resolve import lock_file
 from rigfleet.resolve.lock_entries import (
     file_hashes,

@@ -8,7 +8,8 @@ from rigfleet.domain.snapshot import Snapshot
 from rigfleet.manifest.problems import did_you_mean
 from rigfleet.planner import holds
 from rigfleet.planner.host import as_held, plan_host
-from rigfleet.planner.steps import FetchWeights, Plan, PullImage
+from rigfleet.planner.plan import Plan
+from rigfleet.planner.steps import FetchWeights, PullImage
 from rigfleet.planner.terms import Terms
 from rigfleet.rollout.rig import Rig
 from rigfleet.rollout.run import Run

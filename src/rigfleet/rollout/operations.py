@@ -3,10 +3,13 @@
 from collections.abc import Callable, Generator
 from functools import partial
 
+import gevent
 from pyinfra import context
 from pyinfra.api import BaseStateCallback, FunctionCommand, Host, State, operation
+from pyinfra.api.exceptions import PyinfraError
 
-from rigfleet.planner.steps import Deferred, Phase, Plan
+from rigfleet.planner.plan import Plan
+from rigfleet.planner.steps import Deferred, Phase
 from rigfleet.roles.role import Role
 from rigfleet.rollout.inventory import run_of
 from rigfleet.rollout.rig import Rig
@@ -42,6 +45,8 @@ def prune(role: Role) -> None:
 def meet(run: Run, state: State) -> None:
     run.meet(state)
     state.add_callback_handler(_Closing(run))
+    # gevent would print a traceback for Ctrl-C, and for each host that fails under --no-wait.
+    gevent.get_hub().NOT_ERROR += (KeyboardInterrupt, PyinfraError)
 
 
 def _current() -> tuple[Run, Rig]:

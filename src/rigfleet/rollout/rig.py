@@ -6,7 +6,9 @@ from contextlib import contextmanager, suppress
 from rigfleet.domain.failure import Failure
 from rigfleet.domain.settings import Rollout
 from rigfleet.domain.snapshot import Snapshot
-from rigfleet.planner.steps import Change, Deferred, Phase, Plan, Step, SwitchStep
+from rigfleet.planner.changes import Change
+from rigfleet.planner.plan import Plan
+from rigfleet.planner.steps import Deferred, Phase, Step, SwitchStep
 from rigfleet.roles import docker
 from rigfleet.roles.role import Role, Target
 from rigfleet.roles.service import switch
