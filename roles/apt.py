@@ -1,5 +1,6 @@
 """Packages and their repositories, for every role that installs some."""
 
+import re
 import shlex
 import time
 from collections.abc import Sequence
@@ -20,10 +21,15 @@ LOCKED = (
     "lock is locked",
     "is locked by another",
 )
+# Keeps an edited configuration file, where dpkg would stop to ask.
+APT_INSTALL = (
+    "apt-get install -y --no-install-recommends "
+    "-o Dpkg::Options::=--force-confdef -o Dpkg::Options::=--force-confold"
+)
 # --no-remove: a conflict must stop us, not take the user's packages away.
 INSTALL_OPTIONS = "--no-remove -o DPkg::Lock::Timeout=5"
 INTERRUPTED = ("dpkg was interrupted", "--fix-broken", "bad inconsistent state")
-MEND = "dpkg --configure -a; apt-get install -y --fix-broken --no-remove --no-install-recommends"
+MEND = f"dpkg --configure -a --force-confdef --force-confold; {APT_INSTALL} -f --no-remove"
 # The output goes through files, so that a lost connection cannot kill dpkg with SIGPIPE.
 SHELTERED = """\
 eval "$(cat)"; output=$(mktemp -d -p /run)
@@ -55,7 +61,7 @@ def install_exactly(target: Target, requests: Sequence[str], may_remove: bool = 
     options = "--allow-downgrades --allow-change-held-packages" + (
         "" if may_remove else " --no-remove"
     )
-    command = f"apt-get install -y --no-install-recommends {options} {shlex.join(requests)}"
+    command = f"{APT_INSTALL} {options} {shlex.join(requests)}"
     run(target, command, f"apt could not install {', '.join(requests)}.")
 
 
@@ -77,10 +83,12 @@ def refresh(target: Target, repository: Repository | None = None) -> None:
 
 
 def _add(target: Target, repository: Repository) -> None:
+    source = f"{SOURCES}/rigfleet-{repository.name}.list"
     if is_declared_elsewhere(target, repository):
+        target.put(source, None)  # Ours may have come first, and the two would conflict.
+        _update(target)
         return
     _trust(target, repository)
-    source = f"{SOURCES}/rigfleet-{repository.name}.list"
     target.put(
         source, f"deb [signed-by={_keyring(repository)}] {repository.url} {repository.suite}\n"
     )
@@ -96,11 +104,22 @@ def _add(target: Target, repository: Repository) -> None:
 
 def is_declared_elsewhere(target: Target, repository: Repository) -> bool:
     """A second entry with another keyring would break apt altogether."""
-    listing = "cat /etc/apt/sources.list; grep -h '' --exclude='rigfleet-*' "
-    sources = target.shell.attempt(f"{listing} {SOURCES}/*.list {SOURCES}/*.sources").stdout
-    location = repository.url.partition("://")[2]
-    lines = [line for line in sources.splitlines() if not line.lstrip().startswith("#")]
-    return any(location in line.replace("$(ARCH)", "amd64") for line in lines)
+    files = f"/etc/apt/sources.list {SOURCES}/*.list {SOURCES}/*.sources"
+    script = (
+        f'for f in {files}; do case $f in */rigfleet-*) ;; *) cat "$f"; echo; echo;; esac; done'
+    )
+    return declares(target.shell.attempt(script).stdout, repository)
+
+
+def declares(sources: str, repository: Repository) -> bool:
+    """`sources` has one-line entries and deb822 stanzas."""
+    text = re.sub(r"^\s*?#.*\n?", "", sources, flags=re.MULTILINE).replace("$(ARCH)", "amd64")
+    entries = re.split(r"\n\s*\n|\n(?=\s*deb\s)", text)
+    location, suite = repository.url.partition("://")[2], repository.suite.split()[0]
+    return any(
+        location in entry and suite in entry and not re.search(r"(?im)^Enabled:\s*no", entry)
+        for entry in entries
+    )
 
 
 def run(target: Target, command: str, problem: str) -> str:

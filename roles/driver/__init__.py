@@ -9,7 +9,7 @@ from rigfleet.domain.pins import Versions
 from rigfleet.domain.quantities import version_numbers
 from rigfleet.onhost.layout import CONFIG_FILES
 from rigfleet.planner.nvidia import branch_of, working_driver
-from rigfleet.planner.packages import MODULE
+from rigfleet.planner.packages import MODULE, PINNING
 from rigfleet.planner.steps import (
     ChooseVersions,
     HoldPackages,
@@ -25,7 +25,6 @@ from rigfleet.roles.driver.reboot import reboot
 from rigfleet.roles.nccl import LIBRARY_ONLY
 from rigfleet.roles.role import Role, Target
 
-PINNING = "nvidia-driver-pinning-"
 BUILD_LOG = "tail -qn 12 /var/lib/dkms/nvidia*/*/build/make.log"
 AFTER_WRITING = {
     "nouveau_blacklist": "if command -v update-initramfs; then update-initramfs -u; fi",
@@ -85,12 +84,13 @@ def load_driver(target: Target, step: LoadDriver) -> None:
         )
     if _runs_the_installed_driver(target):
         return
-    if not target.host.may_reboot or target.snapshot.serving:
-        hint = "" if target.host.may_reboot else ", or set `reboot: allow`"
-        serving = " It is serving, so rigfleet will not." if target.host.may_reboot else ""
+    due = "The driver is installed, and a reboot is due to load it."
+    if not target.host.may_reboot:
+        raise Failure(due, "reboot the host and run again, or set `reboot: allow`.")
+    if (docker := target.snapshot.docker) and docker.containers:
         raise Failure(
-            f"The driver is installed, and a reboot is due to load it.{serving}",
-            f"reboot the host and run again{hint}.",
+            f"{due} That would stop these containers: {', '.join(docker.containers)}.",
+            "reboot the host when it suits you, and run again.",
         )
     reboot(target)
     target.shell.attempt(LOAD_MODULES)

@@ -6,6 +6,7 @@ from importlib.resources import files
 
 from rigfleet.domain.pins import Versions
 from rigfleet.planner.nccl import LIBRARY
+from rigfleet.planner.packages import has_own_driver
 from rigfleet.planner.steps import (
     ChooseVersions,
     HoldPackages,
@@ -21,7 +22,7 @@ LIBRARY_ONLY = "/etc/apt/preferences.d/rigfleet-nccl-only"
 
 def install(target: Target, step: InstallPinned) -> None:
     assert step.wanted.repository
-    foreign_driver = "driver" not in target.snapshot.installed
+    foreign_driver = not has_own_driver(target.snapshot)
     if foreign_driver and not apt.is_declared_elsewhere(target, step.wanted.repository):
         target.put(LIBRARY_ONLY, (files(__package__) / "library_only.pref").read_text())
     pinned.install(target, step, newest)

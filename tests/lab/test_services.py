@@ -226,7 +226,8 @@ def test_two_services_run_side_by_side_and_one_can_be_removed(box, fleet):
     assert box.engine(8001)
     before = box.invocation()
     fleet.describe([box], chat={})
-    assert [(change["mark"], change["subject"]) for change in fleet.changes()] == [("-", "embed")]
+    changes = [f"{change['mark']} {change['subject']}" for change in fleet.changes()]
+    assert changes == ["- embed", "- old releases"]
     fleet.deploy().succeeded()
     assert box.run("find /etc /run/systemd/system.control -name '*embed*.[se]*'") == ""
     assert (box.engine(8001), box.invocation()) == (None, before)

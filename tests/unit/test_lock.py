@@ -9,6 +9,7 @@ from jsonschema import Draft202012Validator
 from rigfleet.domain.failure import Failure
 from rigfleet.engines import vllm
 from rigfleet.manifest.validation import validate
+from rigfleet.planner.steps import PackageSet
 from rigfleet.resolve import lock_file, resolver
 from tests.support.fleet import FleetFolder
 from tests.support.planning import IMAGE
@@ -109,6 +110,17 @@ def test_an_upgrade_moves_only_what_it_names(fleet, hub, upgrade, moved):
     lock(fleet)
     hub.publish("acme/tiny", {"moved": True})
     assert lock(fleet, upgrade) == moved
+
+
+def test_two_runs_that_share_a_lock_keep_each_others_pins(fleet):
+    lock(fleet)
+    runs = [resolver.Resolver(validate(fleet.manifest).fleet(), False).lock for _ in range(2)]
+    for run, component in zip(runs, ("docker", "toolkit"), strict=True):
+        run.pin_packages(PackageSet(component, "debian", (component,), None), {component: "1"})
+        run.save()
+    assert fleet.lock()["packages"] == {
+        "debian": {"docker": {"docker": "1"}, "toolkit": {"toolkit": "1"}}
+    }
 
 
 def test_an_unknown_pin_gets_a_suggestion(fleet):

@@ -5,6 +5,7 @@ import json
 import pytest
 
 from rigfleet.domain.failure import Failure
+from rigfleet.domain.release import Hold
 from rigfleet.domain.snapshot import Disk, Driver, NoPython, Package, Unit
 from rigfleet.planner import steps
 from rigfleet.planner.host import plan_host
@@ -14,6 +15,7 @@ from tests.support.planning import GIB, RUNNING, host, no_driver, pins, plan, st
 
 AMPERE, VOLTA, KEPLER, BLACKWELL = 0x2204, 0x1DB6, 0x102D, 0x2B85
 CONFIGURED = frozenset({"firewall", "nouveau_blacklist", "modules_at_boot", "persistence_mode"})
+PINNED = {"nvidia-driver-pinning-580.178.04": Package("1", held=True)}
 OWN_DRIVER = {"driver": {"nvidia.ko": "580.178.04"}}
 CUDA_SOURCE = (
     "debian-13 amd64 https://developer.download.nvidia.com/compute/cuda/repos/debian13/x86_64"
@@ -109,6 +111,7 @@ def test_an_old_driver_is_enough_for_an_image_with_an_old_cuda():
 def test_our_own_driver_is_kept_held_and_persistent():
     packages = {
         "nvidia-driver-cuda": Package("580"),
+        **PINNED,
         "libnvidia-ml1": Package("580", held=True),
         "nvidia-container-toolkit": Package("1.20.0"),
         "nvidia-cuda-toolkit": Package("12.4"),
@@ -122,9 +125,25 @@ def test_our_own_driver_is_kept_held_and_persistent():
 
 
 def test_an_install_that_was_cut_short_after_the_module_was_built_is_finished():
-    half = {"packages": {"nvidia-kernel-open-dkms": Package("580")}, "installed": OWN_DRIVER}
+    half = {
+        "packages": {"nvidia-kernel-open-dkms": Package("580"), **PINNED},
+        "installed": OWN_DRIVER,
+    }
     planned = plan(**no_driver(AMPERE) | half | {"driver": Driver(None, "580.178.04", None)})
     assert step(planned, steps.InstallDriver).versions == OWN_DRIVER["driver"]
+
+
+def test_a_driver_that_replaced_ours_is_kept_like_any_other():
+    planned = plan(installed={"driver": {"nvidia.ko": "595.91.07"}})
+    assert "driver 580.178.04 is kept: it suits" in planned.notes
+
+
+def test_the_driver_of_a_stopped_host_changes_only_with_start():
+    held = {"hold": Hold("stop", "me", "now"), "unit": Unit(False, "inactive", 0)}
+    state = given.serving(given.launch(), **held) | {"installed": OWN_DRIVER, "packages": PINNED}
+    with pytest.raises(Failure, match="the cards may be in other use"):
+        plan(branch(595), **state)
+    assert step(plan(branch(595), terms={"holds": {"chat": None}}, **state), steps.InstallDriver)
 
 
 def test_a_library_mismatch_needs_a_reload_and_no_install():
@@ -301,13 +320,13 @@ class TestDiskSpace:
         )
 
     def test_what_two_services_share_counts_once(self):
-        assert sum(each.change.download_bytes for each in self.downloads(30).steps) == 29 * GIB
+        assert sum(each.change.download_bytes for each in self.downloads(48).steps) == 29 * GIB
 
     def test_image_and_weights_add_up_on_one_disk_but_not_on_two(self):
-        with pytest.raises(Failure, match=r"/data has 25.0 GiB free. The downloads need 29.0 GiB"):
-            self.downloads(25)
-        assert step(self.downloads(25, image_device=2), steps.FetchWeights)
+        with pytest.raises(Failure, match=r"/data has 43.0 GiB free. The downloads need 47.0 GiB"):
+            self.downloads(43)
+        assert step(self.downloads(43, image_device=2), steps.FetchWeights)
 
     def test_what_has_arrived_already_is_not_counted(self):
-        planned = self.downloads(25, blobs={given.FILES[0].hash: 15 * GIB})
+        planned = self.downloads(43, blobs={given.FILES[0].hash: 15 * GIB})
         assert step(planned, steps.FetchWeights).change.download_bytes == 5 * GIB

@@ -161,7 +161,21 @@ class TestHolds:
         assert plan(chat(context=2), **held).steps == ()
 
 
+def test_a_card_that_a_held_release_has_is_not_given_away():
+    wanted = launch({"cards": [0]})
+    held = serving(wanted, A, current=1, hold=left(wanted))
+    with pytest.raises(Failure, match="coder needs a card or port that chat has"):
+        plan(host({"chat": {"cards": [0]}, "coder": {"cards": [1]}}), **held)
+
+
 class TestRollback:
+    def test_a_stopped_service_stays_stopped(self):
+        fleet = {
+            "up": given.snapshot(**serving(B, A)),
+            "lent": given.snapshot(**serving(B, A, **STOPPED)),
+        }
+        assert rollback_targets(fleet, (), None) == {"up": {"chat": A.spec.id}, "lent": {}}
+
     def test_only_hosts_that_the_latest_deploy_reached_go_back(self):
         fleet = {
             "switched": given.snapshot(**serving(C, B, A, when="2026-03")),

@@ -45,11 +45,19 @@ def stop(
 @click.command()
 @services
 @options.changing_hosts
+@options.locked
 def start(
-    services: tuple[str, ...], file: Path, limit: tuple[str, ...], as_json: bool, yes: bool
+    services: tuple[str, ...],
+    file: Path,
+    limit: tuple[str, ...],
+    as_json: bool,
+    yes: bool,
+    locked: bool,
 ) -> int:
     """End a stop, a variant or a rollback, and run what the manifest says."""
-    with hosts.connect(file, limit, as_json, services=services, ends_holds=True) as session:
+    with hosts.connect(
+        file, limit, as_json, services=services, ends_holds=True, locked=locked
+    ) as session:
         return session.deploy("serve", yes, as_json)
 
 
@@ -57,9 +65,18 @@ def start(
 @click.argument("service")
 @click.argument("variant")
 @options.changing_hosts
+@options.locked
 def use(
-    service: str, variant: str, file: Path, limit: tuple[str, ...], as_json: bool, yes: bool
+    service: str,
+    variant: str,
+    file: Path,
+    limit: tuple[str, ...],
+    as_json: bool,
+    yes: bool,
+    locked: bool,
 ) -> int:
     """Run one of a service's variants, until `start`."""
-    with hosts.connect(file, limit, as_json, services=(service,), variant=variant) as session:
+    with hosts.connect(
+        file, limit, as_json, services=(service,), variant=variant, locked=locked
+    ) as session:
         return session.deploy("serve", yes, as_json)

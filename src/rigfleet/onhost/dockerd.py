@@ -10,6 +10,7 @@ from typing import Any
 from .system import Refusal
 
 SOCKET = "/var/run/docker.sock"
+CONTAINERD_ROOT = "/var/lib/containerd"  # Its image store is here, whatever data-root says.
 
 
 def survey() -> dict[str, Any]:
@@ -17,7 +18,9 @@ def survey() -> dict[str, Any]:
     registries = (info.get("RegistryConfig") or {}).get("IndexConfigs") or {}
     return {
         "version": info["ServerVersion"],
-        "root": info["DockerRootDir"],
+        "root": CONTAINERD_ROOT
+        if "containerd" in str(info["DriverStatus"])
+        else info["DockerRootDir"],
         "cdi": bool(info.get("CDISpecDirs")),
         "insecure_registries": [name for name, each in registries.items() if not each["Secure"]],
         "containers": sorted(each["Names"][0].lstrip("/") for each in _get("/containers/json")),

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import shutil
 from contextlib import suppress
 from pathlib import Path
@@ -37,11 +38,13 @@ def prune(data_dir: str, standings: dict[str, Any], garbage: dict[str, list[str]
 
 
 def _remove_image(data: DataDir, reference: str) -> None:
-    # Someone who has tagged it since wants it. Docker itself refuses if a container uses it.
-    tags = attempt("docker", "image", "inspect", "--format={{len .RepoTags}}", reference).stdout
-    if tags.strip() == "0":
-        attempt("docker", "image", "rm", reference, timeout=500)
-    images.pull_note(data, reference).unlink(missing_ok=True)
+    found = attempt("docker", "image", "inspect", "--format={{json .RepoTags}}", reference)
+    # Someone who has tagged it since wants it. The containerd store lists digests as tags too.
+    tags = [tag for tag in json.loads(found.stdout.strip() or "null") or [] if "@" not in tag]
+    is_ours = found.returncode == 0 and not tags
+    # Docker refuses while a container uses it, and then the next pruning tries again.
+    if not is_ours or attempt("docker", "image", "rm", reference, timeout=500).returncode == 0:
+        images.pull_note(data, reference).unlink(missing_ok=True)
 
 
 def _remove_weights(data: DataDir, id: str) -> None:

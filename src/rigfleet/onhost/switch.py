@@ -52,8 +52,8 @@ def recover() -> None:
     """Finish or undo a switch whose process was killed."""
     with locked("switch"):
         if journal := read_json(JOURNAL):
-            if record.load()["instances"] == journal["committed"]:
-                _install(journal["affected"], journal["committed"])
+            if record.load() in journal["commits"]:
+                _install(journal["affected"], journal["commits"][-1])
             else:
                 _put_back(journal["affected"], journal["was_running"], print)
 
@@ -61,17 +61,17 @@ def recover() -> None:
 def _switch(changes: dict[str, Any], before: Any, after: Any, timeout_s: int, say: Say) -> None:
     affected = [name for name, change in changes.items() if change["action"] in STOPPING]
     was_running = [name for name in _running(affected) if name in before["instances"]]
-    journal = {"affected": affected, "was_running": was_running, "committed": None}
+    journal = {"affected": affected, "was_running": was_running, "commits": []}
     write_json(JOURNAL, journal)
     try:
         trials = _try(changes, affected, after, timeout_s, say)
         say("committing")
         signal.signal(signal.SIGTERM, signal.SIG_IGN)
-        write_json(JOURNAL, {**journal, "committed": after["instances"]})
-        # First, so that a power cut here never leaves a unit that the record does not name.
-        for name in changes.keys() - after["instances"].keys():
-            unit_files.remove(name)
-        record.save(after)
+        # A removed instance stays in the record until its unit is gone, and that is only after its
+        # successor's is there: at no moment would a boot find neither, or a unit on no record.
+        commit = {**after, "instances": {**before["instances"], **after["instances"]}}
+        write_json(JOURNAL, {**journal, "commits": [commit, after]})
+        record.save(commit)
     except BaseException as failure:
         began = time.time()
         say("going back")
@@ -80,7 +80,7 @@ def _switch(changes: dict[str, Any], before: Any, after: Any, timeout_s: int, sa
         if isinstance(failure, Refusal):
             failure.details["problem"] += outcome
         raise
-    _install(affected, after["instances"])
+    _install(affected, after)
     for trial in trials:
         _write_baseline(trial, changes[trial.name], after["instances"][trial.name])
 
@@ -113,11 +113,15 @@ def _try(changes: Any, affected: list[str], after: Any, timeout_s: int, say: Say
     return trials
 
 
-def _install(affected: list[str], instances: dict[str, Any]) -> None:
-    for name in affected:
-        if name in instances:
-            unit_files.install(name, instances[name])
+def _install(affected: list[str], after: dict[str, Any]) -> None:
+    instances = after["instances"]
+    for name in instances.keys() & affected:
+        unit_files.install(name, instances[name])
         unit_files.withdraw(name)
+    if removed := set(affected) - instances.keys():
+        for name in removed:
+            unit_files.remove(name)
+        record.save(after)
     run("systemctl", "daemon-reload")
     JOURNAL.unlink()
 

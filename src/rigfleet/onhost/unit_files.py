@@ -37,11 +37,15 @@ def withdraw(name: str) -> None:
 
 def install(name: str, instance: dict[str, Any]) -> None:
     """Make /etc say what the record says, with the candidate's secrets if there is one."""
-    secrets = read_text(layout.secrets_file(name, layout.CANDIDATE_SECRETS))
-    if secrets is not None:
-        write(layout.secrets_file(name), secrets, 0o600)
+    old = record.secrets_of(name)
+    new = read_text(layout.secrets_file(name, layout.CANDIDATE_SECRETS))
+    new = old if new is None else new
+    # Between the writes, neither the old unit nor the new may find its key missing and run open.
+    both = {**record.variables_in(old), **record.variables_in(new)}
+    write(layout.secrets_file(name), "".join(f"{k}={v}\n" for k, v in both.items()), 0o600)
     unit = layout.UNITS / layout.unit_name(name)
     write(unit, record.current(instance)["unit"])
+    write(layout.secrets_file(name), new, 0o600)
     for edit in units.drop_ins(name):
         edit.rename(edit.with_suffix(".conf.set-aside-by-rigfleet"))
     # The link that `systemctl enable` makes, without its reload.

@@ -14,6 +14,8 @@ from rigfleet.planner.steps import FetchWeights, InspectImage, PullImage, Step
 
 # Left free, so that a download never takes a host's last block.
 HEADROOM = 1 << 30
+# Registries list only compressed sizes. This estimate covers a layer's download and its files.
+UNPACKED_PER_BYTE = 3
 
 
 def build_for(image: ImagePin, snapshot: Snapshot) -> ImageBuild:
@@ -64,11 +66,13 @@ def plan_weights(source: HubModel, model: ModelPin, snapshot: Snapshot) -> Itera
 def check_space(steps: Sequence[Step], snapshot: Snapshot) -> None:
     needed: Counter[int] = Counter()
     for step in steps:
-        disk = snapshot.image_disk if isinstance(step, PullImage) else snapshot.data_disk
-        needed[disk.device] += step.change.download_bytes
+        if isinstance(step, PullImage):
+            needed[snapshot.image_disk.device] += UNPACKED_PER_BYTE * step.change.download_bytes
+        else:
+            needed[snapshot.data_disk.device] += step.change.download_bytes
     remedies = {
         snapshot.data_disk: "set `data_dir` to a larger disk",
-        snapshot.image_disk: "move Docker's data-root",
+        snapshot.image_disk: "move Docker's storage",
     }
     for disk, remedy in remedies.items():
         if needed[disk.device] and needed[disk.device] + HEADROOM > disk.free:

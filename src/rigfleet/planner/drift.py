@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from rigfleet.domain.settings import Host
 from rigfleet.domain.snapshot import Instance, NoPython, Snapshot
 from rigfleet.planner.holds import is_up_despite_stop
-from rigfleet.planner.packages import differences
+from rigfleet.planner.packages import differences, has_own_driver
 
 
 def drift_of(host: Host, seen: Snapshot | NoPython) -> Iterator[str]:
@@ -15,7 +15,7 @@ def drift_of(host: Host, seen: Snapshot | NoPython) -> Iterator[str]:
     if isinstance(seen, NoPython) or seen.is_switching:
         return
     for component, versions in sorted(seen.installed.items()):
-        if _is_managed(component, host):
+        if _is_managed(component, host, seen):
             yield from (f"{component}: {wrong}" for wrong in differences(versions, seen))
     for name, instance in seen.instances.items():
         troubles = [] if name in wanted else ["it is not in the manifest"]
@@ -32,9 +32,10 @@ def unit_trouble(instance: Instance) -> str | None:
     return None if instance.unit.state == "active" else f"its unit is {instance.unit.state}"
 
 
-def _is_managed(component: str, host: Host) -> bool:
-    unmanaged = {"driver": host.driver == "unmanaged", "nccl": host.nccl == "unmanaged"}
-    return not unmanaged.get(component, not host.manages_docker)
+def _is_managed(component: str, host: Host, snapshot: Snapshot) -> bool:
+    if component == "driver":
+        return host.driver != "unmanaged" and has_own_driver(snapshot)
+    return host.nccl != "unmanaged" if component == "nccl" else host.manages_docker
 
 
 def _troubles(instance: Instance, snapshot: Snapshot) -> Iterator[str]:

@@ -12,7 +12,14 @@ from rigfleet.domain.settings import DriverChoice, Host
 from rigfleet.domain.snapshot import Snapshot
 from rigfleet.planner import nvidia
 from rigfleet.planner.changes import Change
-from rigfleet.planner.packages import MODULE, choose_newest, pin_of, record_versions, source_of
+from rigfleet.planner.packages import (
+    MODULE,
+    choose_newest,
+    has_own_driver,
+    pin_of,
+    record_versions,
+    source_of,
+)
 from rigfleet.planner.plan import Adopted, Decision, Pinned
 from rigfleet.planner.steps import (
     HoldPackages,
@@ -55,7 +62,7 @@ def plan_driver(
     if host.driver == "unmanaged":
         _check_unmanaged(snapshot, working, floor)
         yield Adopted("driver", working or "")
-    elif "driver" in snapshot.installed:
+    elif has_own_driver(snapshot):
         yield from _own(host, host.driver, snapshot, floor, pins)
     elif working and _satisfies(working, host.driver, floor):
         yield Note(f"driver {working} is kept: it suits")
@@ -125,11 +132,6 @@ def _check_bare(choice: DriverChoice, snapshot: Snapshot, floor: int) -> None:
             f"This host needs driver {wanted}, and has {have}, which rigfleet did not install.",
             "mend, upgrade or remove that driver yourself and run again; rigfleet leaves it alone.",
         )
-    if "display-manager.service" in snapshot.units:
-        raise Failure(
-            "This host has a desktop, which the headless driver would leave without graphics.",
-            f"install your distribution's desktop driver ({wanted}) and run again.",
-        )
 
 
 def _branch(
@@ -170,6 +172,11 @@ def _install(
     snapshot: Snapshot,
 ) -> InstallDriver:
     old, new = snapshot.driver.on_disk, pin[MODULE] if pin else wanted.series
+    if "display-manager.service" in snapshot.units:
+        raise Failure(
+            "This host has a desktop, which the headless driver would leave without graphics.",
+            f"install a desktop driver ({new}) yourself, and set `driver: unmanaged`.",
+        )
     if old and snapshot.serving:
         raise Failure(
             f"Changing driver {old} to {new} would pull it from under a running service.",

@@ -42,7 +42,7 @@ def rollback_targets(
         (host, name): instance
         for host, snapshot in fleet.items()
         for name, instance in snapshot.instances.items()
-        if not services or name in services
+        if (not services or name in services) and not instance.standing.is_stopped
     }
     found = _having(instances, release) if release else _before_latest(instances)
     return {host: {name: id for (at, name), id in found.items() if at == host} for host in fleet}
@@ -56,7 +56,7 @@ def plan_rollback(snapshot: Snapshot, targets: Targets, by: str, since: str) -> 
         if standing.current == target:
             continue
         _check_can_run(name, target, targets, snapshot)
-        left = standing.history[0] if standing.current not in standing.history else standing.current
+        left = next(iter(standing.history), None) if hold and hold.variant else standing.current
         abandoned = hold.abandoned if hold and hold.abandoned else left
         hold = None if target == abandoned else Hold("rollback", by, since, abandoned=abandoned)
         values = tuple(differences(instance.current.spec, instance.releases[target].spec, {}))
@@ -64,7 +64,10 @@ def plan_rollback(snapshot: Snapshot, targets: Targets, by: str, since: str) -> 
         change = Change("~", name, detail, restart=True, values=values)
         standing = replace(standing, current=target, hold=hold)
         steps.append(ResumeRelease("service", change, name, standing, None))
-    notes = () if targets else ("nothing here was part of that deploy",)
+    stopped = [name for name, each in snapshot.instances.items() if each.standing.is_stopped]
+    notes = tuple(f"{name} is held stopped, and stays as it is" for name in stopped)
+    if not (targets or notes):
+        notes = ("nothing here was part of that deploy",)
     return replace(_with_helper(snapshot, steps), notes=notes)
 
 
@@ -100,7 +103,7 @@ def _before_latest(instances: Mapping[Key, Instance]) -> dict[Key, str]:
     }
     if not found:
         raise Failure(
-            "There is no earlier release to return to.",
+            "There is no earlier release to return to, for any service that is not held stopped.",
             "change the manifest back and deploy; `rollout.keep` sets how many are kept.",
         )
     return found
@@ -132,7 +135,7 @@ def _obstacles(name: str, id: str, targets: Targets, snapshot: Snapshot) -> Iter
     if missing := release.secret_names - instance.secret_names:
         yield f"the host no longer has its secret {', '.join(sorted(missing))}"
     for other_name, other in snapshot.instances.items():
-        if other_name != name and (other_name in targets or not other.standing.is_stopped):
+        if other_name != name and not other.standing.is_stopped:
             spec = other.releases[targets.get(other_name, other.standing.current)].spec
             if collide(release.spec, spec):
                 yield f"{other_name} has its port or one of its cards"

@@ -25,6 +25,7 @@ from rigfleet.planner.steps import (
     LoadDriver,
     Note,
     RemoveInstance,
+    StartRelease,
     Step,
     deferred,
 )
@@ -64,6 +65,7 @@ def plan_host(
         decisions += plan_helper(seen)  # So that the next run is one command again.
     plan = Plan.of(decisions)
     downloads.check_space(plan.steps, seen)
+    _check_room(plan, seen)
     return plan
 
 
@@ -82,6 +84,8 @@ def _decide(
         floor = nvidia.branch_floor(build.cuda for build in builds if build.cuda)
         driver = list(plan_driver(host, snapshot, floor, terms.packages))
         settled = not any(isinstance(step, LoadDriver) for step in driver)
+        if not settled:
+            _check_not_lent_out(snapshot, terms)
         yield from driver
         yield from plan_library(host, snapshot, settled, terms.packages)
         if settled:
@@ -134,6 +138,29 @@ def _service(
     yield from plan_release(launch, snapshot)
     hold = terms.hold_on(service.name, snapshot)
     yield from plan_instance(launch, instance, hold, terms.rollout.ready_timeout_s)
+
+
+def _check_not_lent_out(snapshot: Snapshot, terms: Terms) -> None:
+    holds = [terms.hold_on(name, snapshot) for name in snapshot.instances]
+    if stop := next((hold for hold in holds if hold and hold.kind == "stop"), None):
+        raise Failure(
+            f"The driver needs work, and the cards may be in other use: {stop}.",
+            "run `rigfleet start` for this host when they are free; it sees to the driver first.",
+        )
+
+
+def _check_room(plan: Plan, snapshot: Snapshot) -> None:
+    """A held release keeps cards and a port that the manifest may since have given away."""
+    leaving = {s.instance for s in plan.steps if isinstance(s, StartRelease | RemoveInstance)}
+    for start in (step for step in plan.steps if isinstance(step, StartRelease)):
+        for name, other in snapshot.instances.items():
+            stays = name not in leaving and other.standing.hold and not other.standing.is_stopped
+            if stays and collide(start.launch.spec.canonical(), other.current.spec):
+                raise Failure(
+                    f"{start.instance} needs a card or port that {name} has: "
+                    f"it is {other.standing.hold}.",
+                    f"end that with `rigfleet start {name}`, or give {start.instance} others.",
+                )
 
 
 def _is_in_scope(

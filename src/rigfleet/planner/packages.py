@@ -19,6 +19,7 @@ from rigfleet.planner.steps import (
 
 # Stands for the driver among packages, whose names differ by distribution and branch.
 MODULE = "nvidia.ko"
+PINNING = "nvidia-driver-pinning-"
 
 
 def source_of(facts: dict[str, Any], repository: Repository | None) -> str:
@@ -29,6 +30,12 @@ def version_on_host(package: str, snapshot: Snapshot) -> str | None:
     if package == MODULE:
         return snapshot.driver.on_disk
     return snapshot.packages[package].version if package in snapshot.packages else None
+
+
+def has_own_driver(snapshot: Snapshot) -> bool:
+    """One that rigfleet installed or began to, and that nobody has since replaced."""
+    is_pinned = any(name.startswith(PINNING) for name in snapshot.packages)
+    return "driver" in snapshot.installed and (is_pinned or not snapshot.driver.on_disk)
 
 
 def differences(wanted: Versions, snapshot: Snapshot) -> list[str]:

@@ -132,7 +132,7 @@ class Lock:
 
     def save(self) -> None:
         if self._data != self._saved and not self._strict:
-            lock_file.write(self.file, self._data)
+            lock_file.update(self.file, self._saved, self._data)
             self._saved = copy.deepcopy(self._data)
 
     def _pin(self, service: str, kind: str, key: str, resolve: Callable[[], object]) -> Any:

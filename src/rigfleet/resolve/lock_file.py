@@ -1,7 +1,9 @@
 """The lock on disk: sorted YAML, checked against its schema, replaced in one step."""
 
+import fcntl
 import json
 import os
+from contextlib import suppress
 from importlib.resources import files
 from pathlib import Path
 from typing import Any
@@ -16,6 +18,7 @@ SCHEMA_FILE = files("rigfleet") / "schemas" / "lock.schema.json"
 HEADER = "# Written by rigfleet. Commit it; move a pin with `rigfleet lock --upgrade`.\n"
 MEND = "restore it from version control, or delete it to pin everything afresh."
 
+ABSENT = object()
 Loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 
 
@@ -55,7 +58,38 @@ def read(file: Path) -> dict[str, Any] | None:
     return dict(data)
 
 
-def write(file: Path, data: dict[str, Any]) -> None:
+def update(file: Path, before: dict[str, Any] | None, after: dict[str, Any]) -> None:
+    """Apply one run's changes to the file as it is now: another run may have written to it."""
+    folder = os.open(file.parent, os.O_RDONLY)
+    try:
+        with suppress(OSError):  # Some network file systems cannot lock a folder.
+            fcntl.flock(folder, fcntl.LOCK_EX)
+        _write(file, _merged(before or empty(), after, read(file) or before or empty()))
+    finally:
+        os.close(folder)
+
+
+def _merged(before: Any, ours: Any, theirs: Any) -> Any:
+    if theirs in (before, ours):
+        return ours
+    if ours == before:
+        return theirs
+    # A pin stands or falls whole; only the maps that hold pins are merged.
+    if not all(map(_holds_pins, (ours, theirs))):
+        return ours
+    before = before if isinstance(before, dict) else {}
+    keys = ours.keys() | theirs.keys()
+    merged = {
+        key: _merged(*(each.get(key, ABSENT) for each in (before, ours, theirs))) for key in keys
+    }
+    return {key: value for key, value in merged.items() if value is not ABSENT}
+
+
+def _holds_pins(part: Any) -> bool:
+    return isinstance(part, dict) and part.keys().isdisjoint({"digest", "commit", "inputs"})
+
+
+def _write(file: Path, data: dict[str, Any]) -> None:
     text = yaml.dump(data, Dumper=_Dumper, sort_keys=True, default_flow_style=None, width=200)
     temporary = file.with_name(f".{file.name}.{os.getpid()}")
     try:

@@ -90,10 +90,19 @@ def _carry_out(role: Role, phase: Phase) -> Commands:
 @operation()
 def _switch() -> Commands:
     run, rig = _current()
-    undecided = any(isinstance(step, Deferred) for step in rig.plan.steps)
+
+    def pass_gate() -> None:
+        rig.check_staged()
+        run.roll_out(context.ctx_state.get())
+
+    # Before staging, only a deferred step may turn into a switch. After it, none should be left.
+    staging = rig.plan.due("stage")
+    unsettled = (
+        staging if context.state.is_executing else [s for s in staging if isinstance(s, Deferred)]
+    )
     # Another host's operation may have taken this one through the gate already.
-    if rig.plan.due("switch") or undecided or rig.switched or _has_failed(rig):
-        yield _command(rig, partial(run.roll_out, context.ctx_state.get()))
+    if rig.plan.due("switch") or unsettled or rig.switched or _has_failed(rig):
+        yield _command(rig, pass_gate)
 
 
 class _Closing(BaseStateCallback):

@@ -55,12 +55,21 @@ class Rig:
             self._look_again()
 
     def next_step(self, role: Role, phase: Phase) -> Step | None:
+        if phase == "prune" and self.switched and self.plan.due("switch"):
+            return None  # It was planned for after a switch that is not going to happen.
         return next((step for step in self.plan.due(phase) if step.role == role.name), None)
 
     def carry_out(self, role: Role, phase: Phase) -> None:
         with self.failing_alone():
             while step := self.next_step(role, phase):
                 self._perform(role, step)
+                if phase == "prune":
+                    break  # What Docker would not delete is left for the next time.
+
+    def check_staged(self) -> None:
+        if not self.switched and (undone := self.plan.due("stage")):
+            problem = f"The host changed while it was being staged, and needs: {undone[0].change}."
+            self.fail(Failure(problem, "run again. It has not been switched."))
 
     def switch(self) -> None:
         with self.failing_alone():

@@ -1,0 +1,23 @@
+import pytest
+
+from rigfleet.planner.steps import Repository
+from rigfleet.roles.apt import declares
+
+URL = "https://download.docker.com/linux/debian"
+DOCKER = Repository("docker", URL, "trixie stable", f"{URL}/gpg", "0" * 40)
+STANZA = f"Types: deb\nURIs: {URL}\n# A comment.\nSuites: trixie\nComponents: stable\n"
+
+
+@pytest.mark.parametrize(
+    ("sources", "expected"),
+    [
+        (f"deb [signed-by=/k.asc] {URL} trixie stable\n", True),
+        (STANZA, True),
+        (f"# deb {URL} trixie stable\n", False),
+        (f"{STANZA}Enabled: no\n", False),
+        (f"deb {URL} bookworm stable\ndeb http://mirror.example/debian trixie main\n", False),
+        (f"Enabled: no\nURIs: http://other.example\n\n{STANZA}", True),
+    ],
+)
+def test_only_a_live_entry_for_this_release_counts_as_declared(sources, expected):
+    assert declares(sources, DOCKER) == expected

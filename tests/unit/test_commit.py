@@ -1,0 +1,88 @@
+"""The commit, cut short before each of its writes: what would a boot find?"""
+
+import itertools
+import signal
+from contextlib import suppress
+
+import pytest
+
+from rigfleet.onhost import layout, record, switch, system, unit_files
+
+
+class PowerCut(BaseException):
+    pass
+
+
+@pytest.fixture
+def host(tmp_path, monkeypatch):
+    """Moves the host's files under a folder, and leaves systemd out."""
+    roots = (tmp_path / str(number) for number in itertools.count())
+    monkeypatch.setattr(signal, "signal", lambda *_: None)
+    for name in ("run", "attempt", "await_answers", "_put_back", "_write_baseline"):
+        monkeypatch.setattr(switch, name, lambda *_, **__: None)
+    monkeypatch.setattr(switch, "Trial", lambda name, *_: type("Trial", (), {"name": name}))
+    monkeypatch.setattr(switch, "_running", lambda names: [])
+
+    def fresh():
+        root = next(roots)
+        root.mkdir()
+        for name in (
+            "RECORD",
+            "SECRETS",
+            "UNITS",
+            "CANDIDATE_UNITS",
+            "CANDIDATE_SECRETS",
+            "RUNTIME",
+        ):
+            monkeypatch.setattr(layout, name, root / name)
+        monkeypatch.setattr(layout.secrets_file, "__defaults__", (layout.SECRETS,))
+        monkeypatch.setattr(unit_files, "BOOT_TARGET", root / "wants")
+        monkeypatch.setattr(switch, "JOURNAL", root / "journal")
+        monkeypatch.setattr(switch, "UNDO", root / "undo")
+
+    return fresh
+
+
+def start(unit, secrets):
+    return {
+        "action": "start",
+        "standing": {"current": unit, "history": [unit], "variants": {}, "hold": None},
+        "releases": {unit: {"unit": unit, "endpoint": {}}},
+        "secrets": secrets,
+    }
+
+
+@pytest.mark.parametrize(
+    "changes",
+    [
+        {"chat": start("loopback", "")},
+        {"chat": {"action": "remove"}, "renamed": start("public again", "KEY=new\n")},
+    ],
+)
+def test_a_boot_always_finds_a_recorded_unit_and_a_public_one_its_key(host, monkeypatch, changes):
+    real_sync, writes_left = system.sync, [0]
+
+    def sync(path):
+        writes_left[0] -= 1
+        if writes_left[0] == 0:
+            raise PowerCut
+        real_sync(path)
+
+    monkeypatch.setattr(system, "sync", sync)
+    for writes in itertools.count(1):
+        host()
+        writes_left[0] = -1
+        switch.switch({"chat": start("public", "KEY=old\n")}, 1, False, False, print)
+        writes_left[0] = writes
+        with suppress(PowerCut):
+            switch.switch(changes, 1, False, False, print)
+        units = {
+            link.stem.removeprefix("rigfleet-"): link for link in unit_files.BOOT_TARGET.iterdir()
+        }
+        assert units
+        assert units.keys() <= record.load()["instances"].keys()
+        for name, link in units.items():
+            assert "public" not in link.read_text() or "KEY=" in record.secrets_of(name)
+        if writes_left[0] > 0:
+            break
+    assert writes > 8
