@@ -37,11 +37,15 @@ def _stands(lease: Any) -> bool:
 
 
 def _connection() -> tuple[int, str]:
-    """The sshd process of this connection. Under another server it is init, which never ends."""
+    """The sshd process of this connection, or else our last ancestor before init.
+
+    That is another SSH server's daemon or, if the connection has just died, our own short-lived
+    sudo. init itself would keep a dead run's lease standing.
+    """
     pid = os.getpid()
     while process := _process(pid):
         name, parent, started = process
-        if name.startswith("sshd") or not parent:
+        if name.startswith("sshd") or parent <= 1:
             return pid, started
         pid = parent
     return 0, ""  # The connection has closed already.
