@@ -54,6 +54,8 @@ class Shell:
     def attempt(self, command: str | StringCommand, stdin: str = "", timeout: int = 3600) -> Output:
         """Anything secret must go in `stdin`: a command shows in `ps` and in sudo's log."""
         state = self._host.state
+        if not self._is_linked():  # The lease's heartbeat may come while we reconnect.
+            raise LinkLost("closed")
         try:
             ok, output = self._host.run_shell_command(
                 command if isinstance(command, StringCommand) else StringCommand(command),
@@ -103,4 +105,4 @@ class Shell:
     def _is_linked(self) -> bool:
         client = getattr(self._host.connector, "client", None)
         transport = client and client.get_transport()
-        return bool(transport and transport.is_active())
+        return bool(transport and transport.is_authenticated())
