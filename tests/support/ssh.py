@@ -72,7 +72,7 @@ class Box:
 
     def reboot(self):
         before = self.boot_id()
-        self.attempt("systemctl reboot")
+        self.attempt("systemctl reboot --check-inhibitors=no")  # apt holds one as it installs.
         eventually(lambda: self.boot_id() not in ("", before), 120)
 
     def cut_power(self):
