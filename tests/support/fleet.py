@@ -38,6 +38,13 @@ class Result:
         return self
 
 
+class Background(subprocess.Popen):
+    def __exit__(self, kind, *rest):
+        if kind:  # Or a command that hangs would hang its failed test too.
+            self.kill()
+        return super().__exit__(kind, *rest)
+
+
 class FleetFolder:
     def __init__(self, path):
         self.path = path
@@ -73,7 +80,7 @@ class FleetFolder:
         return Result(process.returncode, stdout, stderr)
 
     def _popen(self, command, stderr):
-        return subprocess.Popen(
+        return Background(
             command,
             cwd=self.path,
             env=os.environ | self.env,

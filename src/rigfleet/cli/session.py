@@ -1,7 +1,10 @@
 """pyinfra inside this process, for the commands that reach hosts."""
 
 import logging
+import os
+import signal
 import sys
+import termios
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from fnmatch import fnmatchcase
@@ -117,6 +120,7 @@ def connected(
     inventory = Inventory((groups.pop("all"), {}), **{k: (v, {}) for k, v in groups.items()})
     hosts = _running(request.services, run.fleet, _within(limit, inventory))
     _show_only_unexplained_trouble()
+    _leave_at_once_on_ctrl_c(run)
     state = State(check_for_changes=False)
     state.init(inventory, Config(), initial_limit=hosts)
     with context.ctx_state.use(state), context.ctx_inventory.use(inventory):
@@ -126,10 +130,6 @@ def connected(
         run.once(meet, partial(meet, run, state))
         try:
             yield Session(state, run)
-        except KeyboardInterrupt:
-            if run.has_begun:
-                echo("A switch that has begun finishes or undoes itself on its host.", err=True)
-            raise
         finally:
             disconnect_all(state)
 
@@ -155,6 +155,20 @@ def _running(services: Sequence[str], fleet: Fleet, hosts: list[Host]) -> list[H
             problem = f"These hosts have no service `{name}`.{did_you_mean(name, known)}"
             raise Failure(problem, f"name one of: {', '.join(sorted(known)) or 'there is none'}.")
     return [host for host in hosts if not services or runs[host].intersection(services)]
+
+
+def _leave_at_once_on_ctrl_c(run: Run) -> None:
+    """An exception would end one greenlet, while the others carried the rollout on."""
+    terminal = termios.tcgetattr(0) if os.isatty(0) else None
+
+    def leave(number: int, frame: object) -> None:
+        if terminal:  # A password prompt may have turned its echo off.
+            termios.tcsetattr(0, termios.TCSANOW, terminal)
+        note = " A switch that has begun finishes or undoes itself." if run.has_begun else ""
+        os.write(2, f"\nInterrupted.{note}\n".encode())
+        os._exit(1)
+
+    signal.signal(signal.SIGINT, leave)
 
 
 def _confirm() -> None:

@@ -45,8 +45,8 @@ def prune(role: Role) -> None:
 def meet(run: Run, state: State) -> None:
     run.meet(state)
     state.add_callback_handler(_Closing(run))
-    # gevent would print a traceback for Ctrl-C, and for each host that fails under --no-wait.
-    gevent.get_hub().NOT_ERROR += (KeyboardInterrupt, PyinfraError)
+    # gevent would print a traceback for each host that fails under --no-wait.
+    gevent.get_hub().NOT_ERROR += (PyinfraError,)
 
 
 def _current() -> tuple[Run, Rig]:
