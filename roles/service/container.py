@@ -8,15 +8,11 @@ from pathlib import Path
 from rigfleet.domain.settings import FolderModel
 from rigfleet.domain.snapshot import Snapshot
 from rigfleet.engines.interface import CACHE_DIR, MODEL_DIR, PORT
-from rigfleet.onhost.layout import DataDir, unit_name
+from rigfleet.onhost.layout import DataDir, container_name
 from rigfleet.planner.steps import Launch
 
 # A ceiling, not a reservation. Docker's 64 MB is too little for NCCL.
 SHARED_MEMORY = "16g"
-
-
-def container_name(instance: str) -> str:
-    return unit_name(instance).removesuffix(".service")
 
 
 def file_in_release(sha256: str) -> str:

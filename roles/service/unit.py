@@ -10,7 +10,7 @@ from rigfleet.domain.snapshot import Snapshot
 from rigfleet.engines.interface import DRAIN_S
 from rigfleet.onhost import layout
 from rigfleet.planner.steps import Launch
-from rigfleet.roles.service.container import container_name, run_words
+from rigfleet.roles.service.container import run_words
 from rigfleet.roles.systemd import PLAIN, quote
 
 
@@ -20,7 +20,7 @@ def render_unit(launch: Launch, snapshot: Snapshot) -> str:
     return _template().render(
         name=launch.spec.service,
         release=launch.spec.id,
-        container=container_name(launch.spec.service),
+        container=layout.container_name(launch.spec.service),
         has_cards=bool(launch.spec.cards),
         # This setting has other quoting rules. Without it, a late disk only costs a restart.
         mounted=list(filter(PLAIN.fullmatch, folders)),

@@ -32,8 +32,12 @@ CONFIG_FILES = {
 }
 
 
+def container_name(instance: str) -> str:
+    return f"rigfleet-{instance}"
+
+
 def unit_name(instance: str) -> str:
-    return f"rigfleet-{instance}.service"
+    return f"{container_name(instance)}.service"
 
 
 def secrets_file(instance: str, folder: Path = SECRETS) -> Path:

@@ -63,7 +63,7 @@ def _observe(name: str, endpoint: Any) -> tuple[bool, list[float] | None]:
 
 def _has_clients(name: str, endpoint: Any) -> bool:
     try:
-        pid = dockerd.process_of(layout.unit_name(name).removesuffix(".service"))
+        pid = dockerd.process_of(layout.container_name(name))
     except Refusal:
         return False
     sockets = map(str.split, (read_text(Path(f"/proc/{pid}/net/tcp")) or "").splitlines()[1:])

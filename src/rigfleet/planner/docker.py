@@ -10,6 +10,7 @@ from rigfleet.domain.pins import PackagePins
 from rigfleet.domain.quantities import version_numbers
 from rigfleet.domain.settings import Host
 from rigfleet.domain.snapshot import Docker, Snapshot
+from rigfleet.onhost.layout import container_name
 from rigfleet.planner.changes import Change
 from rigfleet.planner.packages import plan_pinned, source_of
 from rigfleet.planner.plan import Adopted, Decision
@@ -101,7 +102,7 @@ def _daemon(host: Host, snapshot: Snapshot, pins: PackagePins) -> Iterator[Decis
 
 
 def _check_no_foreign_containers(change: Change, docker: Docker, snapshot: Snapshot) -> None:
-    ours = {f"rigfleet-{name}" for name in snapshot.instances}
+    ours = set(map(container_name, snapshot.instances))
     if foreign := [name for name in docker.containers if name not in ours]:
         raise Failure(
             f"Installing the pinned Docker ({change.reason}) would stop these containers: "
