@@ -4,7 +4,7 @@ BIN := .venv/bin
 AS_ROOT := $(if $(filter 0,$(shell id -u)),,sudo --preserve-env env -u XDG_CACHE_HOME HOME=/root)
 ROOT_PYTEST := $(AS_ROOT) $(BIN)/python -B -m pytest -p no:cacheprovider --durations=15
 # These run alone, since they check that a lab leaves nothing behind on the whole machine.
-DEMO_TESTS := tests/lab/test_demo.py
+DEMO_TESTS := tests/lab/test_demo.py tests/lab/real_engines
 
 .PHONY: demo check test soak dkms bench
 
@@ -23,7 +23,8 @@ test: check
 	@echo "The other tests run as root. If they are missing, apt installs the lab's packages, gcc,"
 	@echo "rpm and vagrant (docs/lab.md). vLLM's source, CPU PyTorch and llama.cpp, which needs"
 	@echo "micromamba, are downloaded to a cache."
-	$(ROOT_PYTEST) -n 3 --dist loadfile -m "(lab or network) and not (soak or dkms)" --ignore $(DEMO_TESTS)
+	$(ROOT_PYTEST) -n 3 --dist loadfile -m "(lab or network) and not (soak or dkms)" \
+		$(addprefix --ignore ,$(DEMO_TESTS))
 	$(ROOT_PYTEST) $(DEMO_TESTS)
 
 soak: .venv/installed
