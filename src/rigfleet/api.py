@@ -7,7 +7,7 @@ from typing import Any
 from rigfleet.deploys import include
 from rigfleet.domain.failure import Failure
 from rigfleet.manifest.validation import locate
-from rigfleet.resolve.lock import read_manifest
+from rigfleet.resolve.pinned_profiles import read_manifest
 from rigfleet.rollout.inventory import pyinfra_groups
 from rigfleet.rollout.reporter import LogReporter
 from rigfleet.rollout.request import Request

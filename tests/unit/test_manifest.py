@@ -174,7 +174,7 @@ def test_a_literal_secret_is_refused_and_never_echoed(check, text):
         (b"version: 1\nhosts:\n\tpair: {}\n", "not valid YAML"),
         (b"\x89PNG\r\n\x1a\n\x00", "not a text file"),
         (b"hosts: &a {b: *a}", "refer to itself"),
-        (b"hosts: &a {<<: *a}", "must name another map"),
+        (b"hosts: &a {<<: *a}", "refer to itself"),
         (b"version: 2\nhosts: {a: {}}", "the only version that this rigfleet reads"),
     ],
 )

@@ -4,7 +4,8 @@ import yaml
 from rigfleet.manifest.profile_finder import BUILT_IN, built_in, names_in
 from rigfleet.manifest.validation import validate
 from rigfleet.resolve import lock_file
-from rigfleet.resolve.lock import Lock, read_manifest
+from rigfleet.resolve.lock import Lock
+from rigfleet.resolve.pinned_profiles import read_manifest
 from tests.support import planning as given
 from tests.support.fleet import FleetFolder
 

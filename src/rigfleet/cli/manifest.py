@@ -52,7 +52,7 @@ def init(folder: Path, host: str | None, model: str | None, ssh_config: str | No
 def validate(file: Path, as_json: bool) -> int:
     """Check the manifest, offline, and report every error."""
     from rigfleet.domain.quantities import plural
-    from rigfleet.resolve.lock import read_manifest
+    from rigfleet.resolve.pinned_profiles import read_manifest
 
     verdict = read_manifest(file)
     if as_json:

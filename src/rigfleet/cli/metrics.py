@@ -19,7 +19,7 @@ def metrics(file: Path) -> None:
     hosts.patch_process()
     import yaml
 
-    from rigfleet.resolve.lock import read_manifest
+    from rigfleet.resolve.pinned_profiles import read_manifest
 
     verdict = read_manifest(file)
     if verdict.errors:

@@ -27,7 +27,7 @@ from rigfleet.deploys import include
 from rigfleet.domain.failure import Failure
 from rigfleet.domain.settings import Fleet
 from rigfleet.manifest.problems import did_you_mean
-from rigfleet.resolve.lock import read_manifest
+from rigfleet.resolve.pinned_profiles import read_manifest
 from rigfleet.rollout.inventory import pyinfra_groups
 from rigfleet.rollout.operations import meet
 from rigfleet.rollout.request import Request

@@ -1,13 +1,15 @@
 """Profiles: starting values for a service, built in or in `profiles/` beside the manifest."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import cache
 from pathlib import Path
 from typing import Any
 
 from rigfleet.domain.settings import Profiles
 from rigfleet.manifest import layers, reader, schema
 from rigfleet.manifest.problems import KeyPath, Problem, did_you_mean
+from rigfleet.manifest.yaml_file import Unreadable
 
 BUILT_IN = Path(__file__).with_name("profiles")
 PROSE = ("description", "evidence")
@@ -25,12 +27,12 @@ def names_in(folder: Path) -> list[str]:
 
 
 class ProfileFinder:
-    def __init__(self, folder: Path, pinned: Profiles) -> None:
+    def __init__(self, folder: Path, pinned: Callable[[], Profiles]) -> None:
         self.settings: dict[str, dict[str, dict[str, Any]]] = {}
         """By service, and then by the name that the manifest gives."""
         self.used: dict[str, dict[str, dict[str, Any]]] = {}
         """For the lock: the fleet's own by their files, and the built-in ones behind them too."""
-        self._own, self._pinned = folder / "profiles", pinned
+        self._own, self._pinned = folder / "profiles", cache(pinned)
 
     def load(self, data: dict[str, Any]) -> Iterator[Problem]:
         for service, path, name in _mentions(data):
@@ -46,7 +48,7 @@ class ProfileFinder:
             if base := settings.pop("profile", None):
                 settings = layers.overlay(self._find(service, base, (*seen, name)), settings)
         elif (BUILT_IN / f"{name}.yaml").is_file():
-            key, settings = name, dict(self._pinned.get(service, {}).get(name) or built_in(name))
+            key, settings = name, dict(self._pinned().get(service, {}).get(name) or built_in(name))
             _check(f"the lock's copy of {name}", reader.Document(settings))
         elif name in seen:
             raise Unusable(f"the profile `{name}` builds on itself.")
@@ -77,10 +79,10 @@ def _mentions(data: dict[str, Any]) -> Iterator[tuple[str, KeyPath, str]]:
 
 def _read(file: Path) -> dict[str, Any]:
     try:
-        document = reader.read(file.read_bytes())
+        document = reader.read(file)
     except OSError as error:
         raise Unusable(f"cannot read {file}: {error.strerror}.") from None
-    except reader.Unreadable as error:
+    except Unreadable as error:
         raise Unusable(error.problem.render(str(file))) from None
     if not isinstance(document.data, dict):
         raise Unusable(f"{file}: expected a map of a service's keys.")

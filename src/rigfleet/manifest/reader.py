@@ -1,23 +1,27 @@
-"""YAML text to plain data, with each key's line.
+"""A YAML file to plain data, with each key's line.
 
 Scalars follow YAML 1.2, not PyYAML's 1.1: `no` is a name, and `010` and `01:00.0` are text.
 """
 
+import math
 import re
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, Self
 
 import yaml
 
+from rigfleet.manifest import yaml_file
 from rigfleet.manifest.problems import KeyPath, Problem
+from rigfleet.manifest.yaml_file import CURLY_QUOTES, STRAIGHTEN, Unreadable
 
-MOST_VALUES = 2_000_000
-DEEPEST = 50
+LIMITS = yaml_file.Limits(megabytes=10, values=500_000)
 
 NULL = re.compile(r"|~|null|Null|NULL")
 BOOLEAN = re.compile(r"true|True|TRUE|false|False|FALSE")
 INTEGER = re.compile(r"0|-?[1-9][0-9]{0,30}")
-DECIMAL = re.compile(r"-?(0|[1-9][0-9]{0,30})?\.[0-9]+")
+DECIMAL = re.compile(r"-?(?=\.?[0-9])(0|[1-9][0-9]{0,30})?(\.[0-9]+)?([eE][-+]?[0-9]{1,3})?")
+HALF_CHARACTER = re.compile(r"[\ud800-\udfff]")
 TAG = "tag:yaml.org,2002:"
 
 
@@ -48,60 +52,47 @@ class Document:
         return self.lines.get(path, 1)
 
 
-class Unreadable(Exception):
-    def __init__(self, message: str, line: int = 0) -> None:
-        self.problem = Problem((), message, line)
-
-
-class _Composer(yaml.SafeLoader):
+class _Composer(yaml_file.FastLoader):
     def resolve(self, kind: type[yaml.Node], value: str, implicit: tuple[bool, bool]) -> str:
         is_plain = kind is yaml.ScalarNode and implicit[0]
         return "plain" if is_plain else f"{TAG}str"
 
 
-def read(content: bytes) -> Document:
-    document = Document()
+def read(file: Path) -> Document:
+    document, text = Document(), yaml_file.read_text(file, LIMITS)
     try:
-        root = yaml.compose(content, _Composer)
+        root = yaml.compose(text, _Composer)
     except yaml.MarkedYAMLError as error:
-        # Not str(error): it quotes the line, which may hold a secret.
-        context = (
-            f" ({error.context}, from line {error.context_mark.line + 1})"
-            if error.context and error.context_mark
-            else ""
-        )
-        line = error.problem_mark.line + 1 if error.problem_mark else 0
-        raise Unreadable(f"not valid YAML: {error.problem}{context}.", line) from None
-    except yaml.YAMLError:
-        raise Unreadable("not a text file. Save it as UTF-8.") from None
-    except RecursionError:
-        raise Unreadable(f"nested more than {DEEPEST} deep.") from None
-    if root is None:
+        raise yaml_file.explained(error, text) from None
+    if root is None or (root.tag, root.value) == ("plain", ""):
         raise Unreadable("the file is empty. `rigfleet init` writes a starter.")
     document.data = _value(root, (), document)
     return document
 
 
 def _value(node: yaml.Node, path: KeyPath, document: Document) -> Any:
-    line = node.start_mark.line + 1
-    if len(path) > DEEPEST or len(document.lines) > MOST_VALUES:
-        raise Unreadable("nested too deep or too large; does an alias refer to itself?", line)
-    document.lines.setdefault(path, line)
+    document.lines.setdefault(path, node.start_mark.line + 1)
     if isinstance(node, yaml.MappingNode):
         mapping = {}
         for key, (key_node, value_node) in _entries(node, path, document).items():
             document.lines[*path, key] = key_node.start_mark.line + 1
+            _check_text(key_node, (*path, key), document)
             mapping[key] = _value(value_node, (*path, key), document)
         return mapping
     if isinstance(node, yaml.SequenceNode):
         return [_value(item, (*path, index), document) for index, item in enumerate(node.value)]
-    if node.tag == "plain":
-        return _scalar(node.value)
-    if node.tag != f"{TAG}str":
-        document.problems.append(
-            Problem(path, f"YAML tags such as `{node.tag}` are not supported.")
-        )
-    return node.value
+    _check_text(node, path, document)
+    return _scalar(node.value) if node.tag == "plain" else node.value
+
+
+def _check_text(node: yaml.Node, path: KeyPath, document: Document) -> None:
+    if node.tag not in ("plain", f"{TAG}str"):
+        message = "YAML tags are not supported. Quote text that begins with `!`."
+        document.problems.append(Problem(path, message))
+    elif node.tag == "plain" and node.value.startswith(tuple(CURLY_QUOTES)):
+        document.problems.append(Problem(path, STRAIGHTEN))
+    elif HALF_CHARACTER.search(node.value):
+        raise Unreadable("a `\\u` escape names no character.", node.start_mark.line + 1)
 
 
 def _entries(
@@ -115,7 +106,7 @@ def _entries(
             raise Unreadable("a key must be text. Quote it if it has braces or brackets.", line)
         if (key.tag, key.value) == ("plain", "<<"):
             for source in value.value if isinstance(value, yaml.SequenceNode) else [value]:
-                if not isinstance(source, yaml.MappingNode) or _encloses(source, key):
+                if not isinstance(source, yaml.MappingNode):
                     raise Unreadable("`<<` must name another map, or a list of them.", line)
                 inherited = _entries(source, path, document) | inherited
         elif key.value in own:
@@ -127,10 +118,6 @@ def _entries(
     return inherited | own
 
 
-def _encloses(outer: yaml.Node, inner: yaml.Node) -> bool:
-    return bool(outer.start_mark.index <= inner.start_mark.index < outer.end_mark.index)
-
-
 def _scalar(text: str) -> Any:
     if NULL.fullmatch(text):
         return None
@@ -138,4 +125,4 @@ def _scalar(text: str) -> Any:
         return text.lower() == "true"
     if INTEGER.fullmatch(text):
         return int(text)
-    return Decimal(text) if DECIMAL.fullmatch(text) else text
+    return Decimal(text) if DECIMAL.fullmatch(text) and math.isfinite(float(text)) else text

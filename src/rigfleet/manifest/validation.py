@@ -1,6 +1,7 @@
 """From a file to a fleet, or to every mistake in it at once."""
 
 import os
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -9,6 +10,7 @@ from rigfleet.domain.settings import Fleet, Profiles
 from rigfleet.manifest import layers, reader, routing, rules, schema, typed
 from rigfleet.manifest.problems import KeyPath, Problem
 from rigfleet.manifest.profile_finder import ProfileFinder
+from rigfleet.manifest.yaml_file import Unreadable
 
 DEFAULT_MANIFEST = Path("inventory/rigs.yaml")
 MANIFEST_VARIABLE = "RIGFLEET_MANIFEST"
@@ -40,20 +42,20 @@ def locate(default: Path = DEFAULT_MANIFEST) -> Path:
     return Path(os.environ.get(MANIFEST_VARIABLE) or default)
 
 
-def validate(file: Path, pinned: Profiles | None = None) -> Verdict:
-    """`pinned` stands for the built-in profiles of the same names."""
+def validate(file: Path, pinned: Callable[[], Profiles] = dict) -> Verdict:
+    """`pinned` gives what stands for the built-in profiles, and is asked only if one is used."""
     try:
-        document = reader.read(file.read_bytes())
+        document = reader.read(file)
     except OSError as error:
         hint = "Name the manifest with -f, or write one with `rigfleet init`."
         return Verdict(file, [Problem((), f"cannot read it: {error.strerror}. {hint}")])
-    except reader.Unreadable as error:
+    except Unreadable as error:
         return Verdict(file, [error.problem])
 
     misshapen = schema.check(document.data)
     errors = [*document.problems, *misshapen]
     warnings: list[Problem] = []
-    merged, profiles = None, ProfileFinder(file.parent, pinned or {})
+    merged, profiles = None, ProfileFinder(file.parent, pinned)
     # The other rules still apply to whatever is well formed.
     if all(problem.path for problem in misshapen):
         data = {"hosts": {}} | _without(document.data, {problem.path for problem in misshapen}, ())

@@ -1,8 +1,7 @@
 """The lock: what each name stood for, and what `auto` chose. A pin moves only when asked to."""
 
 import copy
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
-from pathlib import Path
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 from pydantic import TypeAdapter
@@ -11,7 +10,6 @@ from rigfleet.domain.failure import Failure
 from rigfleet.domain.pins import Choice, ImagePin, ModelPin, PackagePins, Versions
 from rigfleet.domain.settings import Fleet, Service
 from rigfleet.manifest.problems import did_you_mean
-from rigfleet.manifest.validation import Verdict, validate
 from rigfleet.planner.plan import Adopted, Chosen, Pinned, Plan
 from rigfleet.planner.steps import ChooseVersions, InstallPinned, PackageSet
 from rigfleet.resolve import lock_file
@@ -23,30 +21,16 @@ from rigfleet.resolve.lock_entries import (
     pin_keys,
     summary,
 )
+from rigfleet.resolve.pinned_profiles import EVERYTHING
 
 COMPONENTS = ("driver", "nccl", "docker", "toolkit", "amdgpu")
 PARTS = ("image", "model", "cards", "profile")
-EVERYTHING = "all"
 
 _TYPES: dict[str, TypeAdapter[Any]] = {
     "images": TypeAdapter(ImagePin),
     "models": TypeAdapter(ModelPin),
     "choices": TypeAdapter(Choice),
 }
-
-
-def read_manifest(file: Path, upgrade: Collection[str] = ()) -> Verdict:
-    """With the built-in profiles as the lock has them, so that a new rigfleet moves nothing."""
-    try:
-        services = (lock_file.read(lock_file.beside(file)) or {}).get("services", {})
-    except Failure:  # Whatever needs the lock will say so. A rollback does not.
-        services = {}
-    pinned = {
-        name: entry.get("profiles", {})
-        for name, entry in services.items()
-        if {EVERYTHING, name, f"{name}.profile"}.isdisjoint(upgrade)
-    }
-    return validate(file, pinned)
 
 
 class Lock:

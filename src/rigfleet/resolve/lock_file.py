@@ -13,7 +13,7 @@ from typing import Any
 import yaml
 
 from rigfleet.domain.failure import Failure
-from rigfleet.manifest import schema
+from rigfleet.manifest import schema, yaml_file
 
 VERSION = 1
 SCHEMA_FILE = files("rigfleet") / "schemas" / "lock.schema.json"
@@ -21,7 +21,18 @@ HEADER = "# Written by rigfleet. Commit it; move a pin with `rigfleet lock --upg
 MEND = "restore it from version control, or delete it to pin everything afresh."
 
 ABSENT = object()
-Loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
+LIMITS = yaml_file.Limits(megabytes=100, values=5_000_000)
+
+
+class _Loader(yaml_file.FastLoader):
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> Any:
+        """A merge that kept both sides leaves two pins of one name, and neither is the later."""
+        seen = set()
+        for key, _ in node.value:
+            if str(key.value) in seen:
+                raise yaml_file.Unreadable("this key is set twice.", key.start_mark.line + 1)
+            seen.add(str(key.value))
+        return super().construct_mapping(node, deep)
 
 
 class _Dumper(yaml.SafeDumper):
@@ -39,7 +50,9 @@ def empty() -> dict[str, Any]:
 
 def read(file: Path) -> dict[str, Any] | None:
     try:
-        return copy.deepcopy(_parse(file, file.read_bytes()))
+        return copy.deepcopy(_parse(file, yaml_file.read_text(file, LIMITS)))
+    except yaml_file.Unreadable as error:
+        raise Failure(f"{file} is damaged.", MEND, error.problem.render(file.name)) from None
     except (FileNotFoundError, NotADirectoryError):
         return None
     except OSError as error:
@@ -48,11 +61,13 @@ def read(file: Path) -> dict[str, Any] | None:
 
 
 @lru_cache(maxsize=1)  # A run reads it for the profiles, and again for the rest.
-def _parse(file: Path, content: bytes) -> dict[str, Any]:
+def _parse(file: Path, text: str) -> dict[str, Any]:
     try:
-        data = yaml.load(content, Loader)
-    except yaml.YAMLError as error:
-        raise Failure(f"{file} is not valid YAML; a merge conflict?", MEND, str(error)) from None
+        data = yaml.load(text, _Loader)
+    except yaml.MarkedYAMLError as error:
+        raise yaml_file.explained(error, text) from None
+    except (ValueError, LookupError, AttributeError):  # Such as a date with a 13th month.
+        raise yaml_file.Unreadable("a value is not of the type that it claims.") from None
     version = data.get("version") if isinstance(data, dict) else None
     if isinstance(version, int) and version > VERSION:
         problem = f"{file} has format {version}, and this rigfleet reads format {VERSION}."

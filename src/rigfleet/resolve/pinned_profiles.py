@@ -1,0 +1,27 @@
+"""The manifest with built-in profiles as the lock has them, so a new rigfleet moves nothing."""
+
+from collections.abc import Collection
+from pathlib import Path
+
+from rigfleet.domain.failure import Failure
+from rigfleet.domain.settings import Profiles
+from rigfleet.manifest.validation import Verdict, validate
+from rigfleet.resolve import lock_file
+
+EVERYTHING = "all"
+
+
+def read_manifest(file: Path, upgrade: Collection[str] = ()) -> Verdict:
+    return validate(file, lambda: _pinned(lock_file.beside(file), upgrade))
+
+
+def _pinned(lock: Path, upgrade: Collection[str]) -> Profiles:
+    try:
+        services = (lock_file.read(lock) or {}).get("services", {})
+    except Failure:  # Whatever needs the lock will say so. A rollback does not.
+        services = {}
+    return {
+        name: entry.get("profiles", {})
+        for name, entry in services.items()
+        if {EVERYTHING, name, f"{name}.profile"}.isdisjoint(upgrade)
+    }
