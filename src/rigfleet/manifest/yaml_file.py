@@ -11,10 +11,10 @@ import yaml
 from rigfleet.domain.text import encoding_of
 from rigfleet.manifest.problems import Problem
 
-if TYPE_CHECKING or not yaml.__with_libyaml__:
+if TYPE_CHECKING:
     FastLoader = yaml.SafeLoader
-else:
-    FastLoader = yaml.CSafeLoader
+else:  # libyaml is much quicker, where PyYAML has it.
+    FastLoader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 
 DEEPEST = 50
 CURLY_QUOTES = "\u2018\u2019\u201c\u201d\u201e"
