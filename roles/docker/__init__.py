@@ -15,7 +15,7 @@ from rigfleet.planner.steps import (
     RecordVersions,
     StartUnit,
 )
-from rigfleet.resolve.registry import DOCKER_HUB, ImageName
+from rigfleet.resolve.image_name import DOCKER_HUB, ImageName
 from rigfleet.roles import packages, systemd
 from rigfleet.roles.docker.neighbours import restarting_foreign_containers
 from rigfleet.roles.packages import pinned

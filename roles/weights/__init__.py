@@ -5,7 +5,6 @@ from dataclasses import asdict
 from urllib.parse import quote
 
 from rigfleet.planner.steps import FetchWeights
-from rigfleet.remote.relay import relay
 from rigfleet.roles.role import Role, Target
 from rigfleet.roles.weights.peers import Peers
 
@@ -19,6 +18,8 @@ def fetch(target: Target, step: FetchWeights) -> None:
     with ExitStack() as stack:
         nearby = [stack.enter_context(peers.offer_for(target, model))]
         if feed := target.shell.transport if target.host.is_fed_by_controller else None:
+            from rigfleet.remote.relay import relay  # Its HTTP client is slow to import.
+
             urls = {file.hash: f"{url}/{quote(file.path)}" for file in model.files}
             nearby.append(stack.enter_context(relay(feed, urls, token)))
         request = {

@@ -10,7 +10,6 @@ from contextlib import contextmanager, suppress
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
-from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
@@ -101,6 +100,8 @@ def _offered(source: Target, target: Target, model: ModelPin) -> Iterator[dict[s
 
 def _new_key() -> tuple[str, str]:
     """A key with a certificate, and the hash that the other side knows it by."""
+    from cryptography import x509  # Slow, and most runs share nothing.
+
     key, now = ec.generate_private_key(ec.SECP256R1()), datetime.now(UTC)
     name = x509.Name([x509.NameAttribute(x509.NameOID.COMMON_NAME, "rigfleet")])
     builder = x509.CertificateBuilder(name, name, key.public_key(), 1, now, now + timedelta(days=1))

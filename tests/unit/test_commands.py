@@ -1,13 +1,15 @@
 """The real commands, as far as they go with no host."""
 
+import re
 import socket
+import sys
 from pathlib import Path
 
 import pytest
 
 from rigfleet.manifest.scaffold import CONTENTS
 from rigfleet.manifest.validation import DEFAULT_MANIFEST, validate
-from tests.support.fleet import PYINFRA, FleetFolder
+from tests.support.fleet import PYINFRA, RIGFLEET, FleetFolder
 
 ROOT = Path(__file__).parents[2]
 
@@ -82,3 +84,21 @@ def test_a_limit_that_matches_nothing_and_bad_usage_exit_with_1(fleet):
     fleet.write(hosts={"alpha": closed_port()})
     assert "Did you mean `alpha`?" in fleet.rigfleet("apply", "--limit", "alpah").failed().stderr
     assert "No such option" in fleet.rigfleet("plan", "--nope").failed().stderr
+
+
+def imported_by(fleet, *arguments):
+    trace = fleet.run([sys.executable, "-X", "importtime", *RIGFLEET[1:], *arguments]).stderr
+    return set(re.findall(r"^import time:.*\| +(\S+)$", trace, re.MULTILINE))
+
+
+def test_help_imports_neither_a_library_but_click_nor_the_planner(fleet):
+    modules = imported_by(fleet, "--help")
+    assert "click" in modules
+    assert modules.isdisjoint({"yaml", "gevent", "rich", "httpx", "rigfleet.domain.settings"})
+
+
+def test_a_run_with_nothing_to_resolve_imports_no_http_client(fleet):
+    fleet.write(hosts={"a": closed_port()})
+    modules = imported_by(fleet, "apply")
+    assert "rigfleet.resolve.resolver" in modules
+    assert modules.isdisjoint({"httpx", "huggingface_hub"})

@@ -7,7 +7,8 @@ import pytest
 
 from rigfleet.domain.failure import Failure
 from rigfleet.domain.pins import ImageBuild
-from rigfleet.resolve.registry import ImageName, resolve_image
+from rigfleet.resolve.image_name import ImageName
+from rigfleet.resolve.registry import resolve_image
 
 DIGEST = "sha256:" + "a" * 64
 

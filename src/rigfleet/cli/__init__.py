@@ -5,6 +5,7 @@ from typing import Any
 
 import click
 
+from rigfleet import collector
 from rigfleet.cli import deploy, doctor, fit, holds, lab, manifest, metrics, observe, topo, tunnel
 from rigfleet.domain.failure import Failure
 
@@ -38,6 +39,7 @@ def rigfleet() -> None:
 
 def main() -> None:
     """Every failure exits with 1, bad usage too: 2 is kept for --detailed-exitcode."""
+    collector.relax()
     status: Any = 1
     try:
         status = rigfleet(prog_name="rigfleet", standalone_mode=False)

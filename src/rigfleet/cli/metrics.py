@@ -7,7 +7,6 @@ import click
 
 from rigfleet.cli import hosts, options
 from rigfleet.domain.failure import Failure
-from rigfleet.domain.snapshot import Snapshot
 
 KEY_FILE = "/etc/prometheus/rigfleet.key"
 
@@ -19,6 +18,7 @@ def metrics(file: Path) -> None:
     hosts.patch_process()
     import yaml
 
+    from rigfleet.domain.snapshot import Snapshot
     from rigfleet.resolve.pinned_profiles import read_manifest
 
     verdict = read_manifest(file)

@@ -1,21 +1,13 @@
 """`topo`."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, BinaryIO
+from typing import TYPE_CHECKING, BinaryIO
 
 import click
 
 from rigfleet.cli import hosts, options
 from rigfleet.cli.terminal import echo
-from rigfleet.domain.failure import Failure
-from rigfleet.domain.quantities import plural
-from rigfleet.domain.snapshot import Gpu, Link, Snapshot
 from rigfleet.domain.text import decode
-from rigfleet.planner.cards import kinds, naming
-from rigfleet.planner.cards.links import Chooser, label, worst_link
-from rigfleet.planner.cards.matrix import read_matrix
 
 if TYPE_CHECKING:
     from rigfleet.rollout.rig import Rig
@@ -38,13 +30,21 @@ def topo(
     FILE holds the text of `nvidia-smi topo -m`, and `-` is stdin. Without it, the manifest's hosts
     are probed.
     """
+    from rigfleet.cli.topo_drawing import Drawing
+    from rigfleet.planner.cards.matrix import read_matrix
+
     if saved:
         drawing = Drawing.of(*read_matrix(decode(saved.read(LARGEST_TEXT))), (), tp)
         options.print_json(drawing.as_json()) if as_json else echo(drawing)
         return 0
     with hosts.connect(file, limit, as_json) as session:
         drawings: dict[str, Drawing] = {}
-        session.each(lambda rig: drawings.update({rig.target.host.name: _probe(rig, tp)}))
+
+        def draw(rig: "Rig") -> None:
+            host = rig.target.host
+            drawings[host.name] = Drawing.of_host(host, rig.target.probe(), tp)
+
+        session.each(draw)
         report = {
             name: (drawings[name].as_json() if name in drawings else {})
             | {"error": str(trouble) if (trouble := rig.failure or rig.skipped) else None}
@@ -58,82 +58,3 @@ def topo(
                 echo(name)
                 echo(host["error"] or drawings[name], "red" if host["error"] else None, indent=2)
         return int(session.failed)
-
-
-def _probe(rig: "Rig", size: int | None) -> "Drawing":
-    seen = rig.target.probe()
-    if not (isinstance(seen, Snapshot) and seen.gpus):
-        raise Failure("No driver on this host reports a card.", "deploy to it first.")
-    settings = naming.settings_of(rig.target.host, seen.gpus)
-    return Drawing.of(seen.gpus, seen.links, [g for g in seen.gpus if settings[g].reserve], size)
-
-
-@dataclass(frozen=True)
-class Drawing:
-    gpus: Sequence[Gpu]
-    links: Sequence[Link]
-    reserved: Sequence[Gpu]
-    chosen: Sequence[Gpu]
-
-    @classmethod
-    def of(
-        cls, gpus: Sequence[Gpu], links: Sequence[Link], reserved: Sequence[Gpu], size: int | None
-    ) -> "Drawing":
-        free = [gpu for gpu in gpus if gpu not in reserved]
-        tiers = kinds.by_size(free)
-        size = size or 1 << max(map(len, tiers), default=1).bit_length() - 1
-        if size > len(free):
-            problem = (
-                f"TP={size} needs {plural(size, 'card')}, and this rig has {len(free)} to use."
-            )
-            raise Failure(problem, "give a smaller --tp.")
-        pool = next((tier for tier in tiers if len(tier) >= size), free)
-        return cls(gpus, links, reserved, Chooser(gpus, links).best(pool, size))
-
-    @property
-    def kind(self) -> str | None:
-        """Saved text does not say what the cards are."""
-        free = [gpu for gpu in self.gpus if gpu not in self.reserved]
-        return kinds.classify(free) if self.gpus[0].name else None
-
-    def as_json(self) -> dict[str, Any]:
-        return {
-            "gpus": len(self.gpus),
-            "chosen": [self.gpus.index(gpu) for gpu in self.chosen],
-            "worst_link": worst_link(self.chosen, self.links),
-            "kind": self.kind,
-            "links": [self._row(gpu) for gpu in self.gpus],
-        }
-
-    def __str__(self) -> str:
-        return "\n".join(line.rstrip() for line in self._lines())
-
-    def _lines(self) -> Iterator[str]:
-        yield " " * 8 + "".join(f"GPU{n}".ljust(7) for n in range(len(self.gpus)))
-        for number, gpu in enumerate(self.gpus):
-            is_in = gpu in self.chosen
-            cells = [
-                f"[{cell}]" if is_in and other in self.chosen and other != gpu else cell
-                for other, cell in zip(self.gpus, self._row(gpu), strict=True)
-            ]
-            start = f"{'*' if is_in else ' '} GPU{number}".ljust(8)
-            yield start + "".join(cell.ljust(7) for cell in cells) + self._about(gpu)
-        worst = worst_link(self.chosen, self.links)
-        choice = f"* TP={len(self.chosen)} on {naming.numbers(self.chosen, self.gpus)}"
-        yield f"{choice}; the worst link among them is {worst}" if worst else choice
-        if self.kind:
-            yield f"The rig is {self.kind}: {kinds.ADVICE[self.kind]}."
-
-    def _row(self, gpu: Gpu) -> list[str]:
-        labels = {link.ends: label(link) for link in self.links}
-        return [labels.get(frozenset({gpu.address, other.address}), "X") for other in self.gpus]
-
-    def _about(self, gpu: Gpu) -> str:
-        parts = [
-            gpu.name and f"{gpu.name}, {kinds.nominal_gib(gpu)} GiB",
-            gpu.lanes and f"x{gpu.lanes}{' (narrow)' if kinds.is_narrow(gpu) else ''}",
-            gpu.numa is not None and f"NUMA {gpu.numa}",
-            gpu.display and "display",
-            gpu in self.reserved and "reserved",
-        ]
-        return ", ".join(str(part) for part in parts if part)

@@ -10,7 +10,6 @@ import click
 from rigfleet.cli import hosts, options
 from rigfleet.cli.terminal import echo
 from rigfleet.domain.failure import Failure
-from rigfleet.domain.snapshot import Snapshot
 
 if TYPE_CHECKING:
     from rigfleet.rollout.rig import Rig
@@ -47,6 +46,7 @@ def tunnel(service: str | None, file: Path, limit: tuple[str, ...], port: int | 
 
 def _open(rig: "Rig", service: str | None, ports: Iterator[int] | None) -> Iterator[str]:
     from rigfleet.domain.settings import LOOPBACK
+    from rigfleet.domain.snapshot import Snapshot
     from rigfleet.remote.tunnel import Tunnel
     from rigfleet.roles.service.switch import LOOPBACK_OF
 

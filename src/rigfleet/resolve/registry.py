@@ -3,18 +3,14 @@
 import hashlib
 import re
 from base64 import b64encode
-from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any
 
 import httpx
 
 from rigfleet.domain.failure import Failure
 from rigfleet.domain.pins import ImageBuild, ImagePin
+from rigfleet.resolve.image_name import DOCKER_HUB, ImageName, Login
 
-Login = tuple[str, str]
-"""A user name and a password."""
-
-DOCKER_HUB = "docker.io"
 DOCKER_HUB_API = "registry-1.docker.io"
 ARCHITECTURES = ("amd64", "arm64")
 MANIFEST_TYPES = (
@@ -23,33 +19,6 @@ MANIFEST_TYPES = (
     "application/vnd.docker.distribution.manifest.list.v2+json",
     "application/vnd.docker.distribution.manifest.v2+json",
 )
-
-
-@dataclass(frozen=True)
-class ImageName:
-    registry: str
-    path: str
-    version: str
-    """A tag or a digest."""
-
-    @classmethod
-    def parse(cls, text: str) -> Self:
-        name, _, digest = text.partition("@")
-        first, slash, rest = name.partition("/")
-        has_registry = slash and ("." in first or ":" in first or first == "localhost")
-        registry, tagged = (first, rest) if has_registry else (DOCKER_HUB, name)
-        path, _, tag = tagged.partition(":")
-        if registry == f"index.{DOCKER_HUB}":
-            registry = DOCKER_HUB
-        if registry == DOCKER_HUB and "/" not in path:
-            path = f"library/{path}"
-        return cls(registry, path, digest or tag or "latest")
-
-    @property
-    def repository(self) -> str:
-        if self.registry == DOCKER_HUB:
-            return self.path.removeprefix("library/")
-        return f"{self.registry}/{self.path}"
 
 
 def resolve_image(text: str, insecure: bool = False, login: Login | None = None) -> ImagePin:

@@ -18,10 +18,9 @@ from rigfleet.domain.settings import (
 from rigfleet.engines import ENGINES
 from rigfleet.engines.builtin_patches import builtin_patches
 from rigfleet.onhost.record import digest
-from rigfleet.resolve.hub import resolve_model
+from rigfleet.resolve.image_name import ImageName, Login
 from rigfleet.resolve.lock import Lock
 from rigfleet.resolve.once import Once
-from rigfleet.resolve.registry import ImageName, Login, resolve_image
 from rigfleet.resolve.secrets import read_secret
 
 
@@ -88,6 +87,8 @@ class Resolver:
         access = host.registries.get(ImageName.parse(name).registry, RegistryAccess())
 
         def resolve() -> ImagePin:
+            from rigfleet.resolve.registry import resolve_image  # Slow, and a lock spares it.
+
             return resolve_image(name, access.insecure, self.login(host, name))
 
         return self.lock.image(service, partial(self._once, (name, access), resolve))
@@ -98,6 +99,8 @@ class Resolver:
             return None
 
         def resolve() -> ModelPin:
+            from rigfleet.resolve.hub import resolve_model  # Slow, and a lock spares it.
+
             return resolve_model(model, engine, host.hub_url, self.token(model.token))
 
         key = (model, service.engine, host.hub_url)
