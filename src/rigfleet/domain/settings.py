@@ -88,6 +88,20 @@ class OwnPatch:
 
 
 @dataclass(frozen=True)
+class Span:
+    """The hosts that run one instance together, in the order of their ranks."""
+
+    hosts: tuple[str, ...]
+    rank: int
+
+
+def span_ports(port: int) -> tuple[int, int]:
+    """On the head: that of rigfleet's tie between the ranks, and the engine's own."""
+    first = 29500 + 2 * (port % 1000)  # Below the ports that the kernel hands out.
+    return first, first + 1
+
+
+@dataclass(frozen=True)
 class Service:
     """A service as it is on one host."""
 
@@ -121,6 +135,22 @@ class Service:
     """The layer that set each key, such as `services.chat.overrides.quad` for `args.dtype`."""
     variant: str | None
     variants: Mapping[str, "Service"]
+    span: Span | None = None
+
+    @property
+    def nodes(self) -> int:
+        return len(self.span.hosts) if self.span else 1
+
+    @property
+    def is_headless(self) -> bool:
+        return bool(self.span and self.span.rank)
+
+    @property
+    def ports(self) -> tuple[int, ...]:
+        """Those that it listens on, on this host."""
+        if not self.span:
+            return (self.port,)
+        return () if self.is_headless else (self.port, *span_ports(self.port))
 
     @property
     def label(self) -> str:
@@ -195,7 +225,11 @@ class Host:
     def routed(self) -> tuple[str, ...]:
         """Those of its services that are behind the router."""
         listed = [route.service for route in self.router.routes] if self.router else []
-        return tuple(service.name for service in self.services if service.name in listed)
+        return tuple(
+            service.name
+            for service in self.services
+            if service.name in listed and not service.is_headless
+        )
 
     def aliases_of(self, service: str) -> tuple[str, ...]:
         routes = self.router.routes if self.router else ()

@@ -43,6 +43,8 @@ class Engine(ABC):
     """A Python program for the image. Given the command, it exits with 2 if that is wrong."""
     checks_model_name = False
     """If so, it is given `Spec.aliases` to answer to."""
+    spans_hosts = False
+    """If so, its command follows `Spec.span`."""
     key_variable = "API_KEY"
     health_path = "/health"
     capacity_pattern = "(?!)"

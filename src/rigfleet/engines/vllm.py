@@ -46,9 +46,10 @@ OTHER_FLAGS = {
     "tp": "tensor_parallel",
     "pp": "pipeline_parallel",
     "device-ids": "cards",
+    **dict.fromkeys(("nnodes", "node-rank", "master-addr", "master-port", "headless"), "nodes"),
 }
 # These have no --no- form, so `false` leaves them out.
-ONE_WAY_FLAGS = {"disable-log-stats", "aggregate-engine-logging", "headless", "grpc"}
+ONE_WAY_FLAGS = {"disable-log-stats", "aggregate-engine-logging", "grpc"}
 
 ENVIRONMENT = {
     "HF_HUB_OFFLINE": "1",
@@ -72,6 +73,7 @@ class Vllm(Engine):
     reserved_flags = {flag: key for key, flag in FLAGS.items()} | OTHER_FLAGS
     sizing = "paged"
     checks_model_name = True
+    spans_hosts = True
     package = "vllm"
     key_variable = "VLLM_API_KEY"
     capacity_pattern = r"KV cache size: [\d,]+ tokens|Maximum concurrency for .*?x"

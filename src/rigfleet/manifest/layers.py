@@ -89,6 +89,7 @@ def services_on(
             if target in overrides
         ]
         defaults = {"served_name": name} | schema.defaults("$defs/serviceSettings")
+        defaults["pipeline_parallel"] = service.get("nodes") or 1
         tops = {v: Layer(("services", name, "variants", v), section(variants, v)) for v in variants}
         own_profiles = profiles.get(name, {})
         varied = {

@@ -21,6 +21,7 @@ from rigfleet.domain.settings import (
     Router,
     Secret,
     Service,
+    Span,
     Ssh,
     Variables,
     Vendor,
@@ -73,7 +74,8 @@ def _router(values: Mapping[str, Any], hosts: Mapping[str, Any], folder: Path) -
             at: host["services"][name] for at, host in hosts.items() if name in host["services"]
         }
         served_name = next((each["served_name"] for each in found.values()), name)
-        return Route(name, served_name, tuple(sorted(found)), values.get("fallback", {}).get(name))
+        heads = sorted(at for at, each in found.items() if not each.get("span", {}).get("rank"))
+        return Route(name, served_name, tuple(heads), values.get("fallback", {}).get(name))
 
     tls = values.get("tls", {})
     return Router(
@@ -189,6 +191,7 @@ def _service(
             label: _service(name, each, folder, vendor, label)
             for label, each in values.get("variants", {}).items()
         },
+        span=Span(tuple(span["hosts"]), span["rank"]) if (span := values.get("span")) else None,
     )
 
 

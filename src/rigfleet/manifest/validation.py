@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from rigfleet.domain.settings import Fleet, Profiles
-from rigfleet.manifest import layers, reader, routing, rules, schema, typed
+from rigfleet.manifest import layers, reader, routing, rules, schema, spans, typed
 from rigfleet.manifest.problems import KeyPath, Problem
 from rigfleet.manifest.profile_finder import ProfileFinder
 from rigfleet.manifest.yaml_file import Unreadable
@@ -79,6 +79,7 @@ def _merge(
     forms: dict[str, dict[str, list[layers.Merged]]] = {}
     settings = [(name, layers.host_settings(data, name)) for name in data["hosts"]]
     errors += rules.local_hosts(settings)
+    spanned = spans.spans_of(data)
     for name, host in settings:
         found = list(layers.services_on(data, name, profiles.settings))
         services = {key: service for key, service, _ in found}
@@ -94,8 +95,10 @@ def _merge(
             for variant in variants.values():
                 errors += rules.service_rules(variant, folder)
                 errors += rules.port_clashes(name, others | {key: variant})
-            varied = {label: _with_origins(variant) for label, variant in variants.items()}
-            hosts[name]["services"][key] = _with_origins(service) | {"variants": varied}
+            place = spans.place_of(name, spanned.get(key, {}))
+            varied = {label: _with_origins(each) | place for label, each in variants.items()}
+            hosts[name]["services"][key] = _with_origins(service) | place | {"variants": varied}
+    errors += spans.span_rules(spanned, forms)
     if router := layers.router_settings(data):
         errors += routing.router_rules(router, data, forms, folder)
     fleet = {"router": router and router.values, "rollout": layers.rollout_settings(data)}
