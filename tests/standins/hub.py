@@ -27,9 +27,15 @@ class Hub:
         """By file name: what each next download of it does (`corrupt`, `cut`, `stall`, ...)."""
         self.downloads = []
         """Each as (file name, offset, whether it carried a token)."""
+        self.api_faults = {}
+        """By `revision` or `tree`: the status and headers of each next answer, or `stall`."""
+        self.renamed = {}
+        self.largest_answer = float("inf")
+        """The real CDN answers 400 to a request for more of a file than it will send at once."""
         self.closing = threading.Event()
         self._servers = [ThreadingHTTPServer((address, 0), _Handler) for _ in range(2)]
         self.url, self.cdn = (f"http://{address}:{server.server_port}" for server in self._servers)
+        self.links_to = self.url
 
     def __enter__(self):
         for server in self._servers:
@@ -72,6 +78,11 @@ class _Handler(BaseHTTPRequestHandler):
             r"(?:/api/models)?/([^/]+/[^/]+)/(revision|tree|resolve|cdn)/([^/]+)/?(.*)", url.path
         )
         name, action, revision, file = map(unquote, route.groups())
+        if hub.api_faults.get(action):
+            fault = hub.api_faults[action].pop(0)
+            return hub.closing.wait(120) if fault == "stall" else self._send(*fault)
+        if name in hub.renamed:
+            return self._send(307, {"Location": self.path.replace(name, hub.renamed[name])})
         repo = hub.repos.get(name)
         if not repo:
             return self._send(401, {"X-Error-Code": "RepoNotFound"})
@@ -102,13 +113,14 @@ class _Handler(BaseHTTPRequestHandler):
             if path.endswith(LARGE):
                 sha256 = hashlib.sha256(data).hexdigest()
                 entries[-1]["lfs"] = {"oid": sha256, "size": len(data), "pointerSize": 134}
-        link = f'<{self.server.hub.url}{url.path}?cursor={start + PAGE}>; rel="next"'
+        link = f'<{self.server.hub.links_to}{url.path}?cursor={start + PAGE}>; rel="next"'
         more = {"Link": link} if start + PAGE < len(files) else {}
         self._send(200, more, json.dumps(entries).encode())
 
     def _file(self, name, data):
         hub = self.server.hub
-        offset = int(re.search(r"\d+", self.headers["Range"] or "0")[0])
+        first, last = re.search(r"(\d+)-(\d*)", self.headers["Range"] or "0-").groups()
+        offset, end = int(first), int(last) + 1 if last else None
         hub.downloads.append((name, offset, "Authorization" in self.headers))
         fault = hub.faults[name].pop(0) if hub.faults.get(name) else None
         if isinstance(fault, int):
@@ -120,11 +132,14 @@ class _Handler(BaseHTTPRequestHandler):
         if fault == "oversize":
             data *= 3
         if fault == "no ranges":
-            offset = 0
-        headers = {"Content-Range": f"bytes {offset}-{len(data) - 1}/{len(data)}"} if offset else {}
-        body = data[offset:]
+            offset, end = 0, None
+        body, is_part = data[offset:end], offset or end
+        if len(body) > hub.largest_answer:
+            return self._send(400, {})
+        extent = f"bytes {offset}-{offset + len(body) - 1}/{len(data)}"
+        headers = {"Content-Range": extent} if is_part else {}
         sent = body[: len(body) // 2] if fault in ("cut", "stall") else body
-        self._send(206 if offset else 200, headers, sent, len(body))
+        self._send(206 if is_part else 200, headers, sent, len(body))
         if fault == "stall":
             hub.closing.wait(120)
         return None

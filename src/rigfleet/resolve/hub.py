@@ -2,11 +2,18 @@
 
 import json
 import re
+from collections.abc import Iterator
 from fnmatch import fnmatchcase
+from typing import Any
+from urllib.parse import quote, urlsplit
 
-from huggingface_hub import HfApi, errors, get_session, hf_hub_url
-from huggingface_hub.hf_api import RepoFile
-from huggingface_hub.utils import build_hf_headers, hf_raise_for_status
+from huggingface_hub import errors, hf_hub_url
+from huggingface_hub.utils import (
+    build_hf_headers,
+    hf_raise_for_status,
+    http_backoff,
+    http_stream_backoff,
+)
 
 from rigfleet.domain.failure import Failure
 from rigfleet.domain.pins import ModelFacts, ModelFile, ModelPin
@@ -15,9 +22,11 @@ from rigfleet.engines.interface import Engine
 from rigfleet.onhost import gguf
 
 TIMEOUT_S = 30
+RETRIES = 3
+MOST_PAGES = 200
 LARGEST_CONFIG = 50 << 20
 # Names and hashes become paths on the host, where the download runs as root.
-SAFE_NAME = re.compile(r"(?!/)(?!(.*/)?\.\.?(/|$))[^\x00-\x1f]+")
+SAFE_NAME = re.compile(r"(?!(.*/)?\.{0,2}(/|$))[^\x00-\x1f\ud800-\udfff]+")
 SAFE_HASH = re.compile(r"sha256-[0-9a-f]{64}|git-[0-9a-f]{40}")
 
 
@@ -30,24 +39,24 @@ def resolve_model(model: HubModel, engine: Engine, hub: str, token: str | None) 
         raise _refused(model, hub, error) from None
     except Exception as error:  # The hub's client has changed its HTTP library, and so its errors.
         raise Failure(
-            f"Cannot read {model.repo} from {hub}: {error or type(error).__name__}.",
+            f"Cannot read {model.repo} from {hub}: {str(error) or type(error).__name__}.",
             "check this machine's network and `mirrors.hub`, and run again.",
         ) from None
 
 
 def _resolve(model: HubModel, engine: Engine, hub: str, token: str | None) -> ModelPin:
-    # False, or the client would add a saved token that the host will not have.
-    api = HfApi(endpoint=hub, token=token or False)
-    commit = api.model_info(model.repo, revision=model.revision, timeout=TIMEOUT_S).sha
+    api = f"{hub}/api/models/{model.repo}"
+    commit = _get(f"{api}/revision/{quote(model.revision, safe='')}", token).json().get("sha")
     if not (commit and re.fullmatch(r"[0-9a-f]{40}", commit)):
         raise ValueError("it names no commit")
-    tree = api.list_repo_tree(model.repo, recursive=True, revision=commit)
-    listed = {entry.path: entry for entry in tree if isinstance(entry, RepoFile)}
+    tree = _listing(f"{api}/tree/{commit}", token)
+    listed = {entry["path"]: entry for entry in tree if entry["type"] == "file"}
     names = _choose(model, engine, list(listed))
     first = "config.json" if engine.weights == "transformers" else names[0]
     # A gated repository lists its files to anyone, so this is also the test of the token.
     url = hf_hub_url(model.repo, first, revision=commit, endpoint=hub)
-    start = _start_of(url, token, LARGEST_CONFIG if first == "config.json" else gguf.START_BYTES)
+    most = LARGEST_CONFIG if first == "config.json" else gguf.START_BYTES
+    start = _start_of(url, token, most, listed[first]["size"])
     if engine.weights == "any":
         facts: dict[str, object] = {}
     else:
@@ -56,11 +65,39 @@ def _resolve(model: HubModel, engine: Engine, hub: str, token: str | None) -> Mo
     return ModelPin(model.repo, commit, files, ModelFacts(facts))
 
 
-def _start_of(url: str, token: str | None, most: int) -> bytes:
-    headers, start = build_hf_headers(token=token or False), b""
-    with get_session().stream(
-        "GET", url, headers=headers, follow_redirects=True, timeout=TIMEOUT_S
-    ) as response:
+def _options(token: str | None, **headers: str) -> dict[str, Any]:
+    """To wait out a 429 and to time out. Each of `HfApi`'s calls does only one of the two."""
+    return {
+        # False, or the client would add a saved token that the host will not have.
+        "headers": build_hf_headers(token=token or False) | headers,
+        "timeout": TIMEOUT_S,
+        "max_retries": RETRIES,
+        "retry_on_exceptions": (),
+    }
+
+
+def _get(url: str, token: str | None) -> Any:
+    response = http_backoff("GET", url, **_options(token))
+    hf_raise_for_status(response)
+    return response
+
+
+def _listing(url: str, token: str | None) -> Iterator[dict[str, Any]]:
+    query = "recursive=True&expand=False"
+    for _ in range(MOST_PAGES):
+        page = _get(f"{url}?{query}", token)
+        yield from page.json()
+        if "next" not in page.links:
+            return
+        # Only its cursor: a mirror may pass on the hub's own link, and the token is the mirror's.
+        query = urlsplit(page.links["next"]["url"]).query
+    raise ValueError(f"its list of files goes on for more than {MOST_PAGES} pages")
+
+
+def _start_of(url: str, token: str | None, most: int, size: int) -> bytes:
+    # The hub's CDN refuses to send a very large file whole.
+    part, start = {"Range": f"bytes=0-{most - 1}"} if size > most else {}, b""
+    with http_stream_backoff("GET", url, **_options(token, **part)) as response:
         if response.is_error:
             response.read()
         hf_raise_for_status(response)
@@ -91,17 +128,29 @@ def _choose(model: HubModel, engine: Engine, listed: list[str]) -> list[str]:
     return names
 
 
-def _file(entry: RepoFile) -> ModelFile:
-    digest = f"sha256-{entry.lfs.sha256}" if entry.lfs else f"git-{entry.blob_id}"
-    if not (SAFE_NAME.fullmatch(entry.path) and SAFE_HASH.fullmatch(digest)):
-        raise ValueError(f"it lists {entry.path!r} with an unsafe name or no hash")
-    return ModelFile(entry.path, entry.size, digest)
+def _file(entry: dict[str, Any]) -> ModelFile:
+    path, size, lfs = entry["path"], entry["size"], entry.get("lfs")
+    digest = f"sha256-{lfs.get('oid')}" if lfs else f"git-{entry.get('oid')}"
+    if not (SAFE_NAME.fullmatch(path) and SAFE_HASH.fullmatch(digest)):
+        raise ValueError(f"it lists {path!r} with an unsafe name or no hash")
+    if type(size) is not int or size < 0:
+        raise ValueError(f"it lists {path!r} with no size")
+    return ModelFile(path, size, digest)
 
 
 def _refused(model: HubModel, hub: str, error: errors.HfHubHTTPError) -> Failure:
     status, repo = error.response.status_code, model.repo
     if isinstance(error, errors.RevisionNotFoundError):
         return Failure(f"{repo} has no revision `{model.revision}`.", "correct `model.revision`.")
+    if isinstance(error, errors.DisabledRepoError):
+        return Failure(f"The hub has disabled {repo}.", "choose another model.")
+    if status == 429:
+        remedy = "" if model.token else " With `model.token`, the limits are higher."
+        return Failure(
+            f"The hub is limiting this machine's requests for {repo} (HTTP 429).",
+            f"run again in five minutes.{remedy}",
+            error.server_message or "",
+        )
     if model.token and status in (401, 403):
         return Failure(
             f"The hub refused the token {model.token} for {repo} (HTTP {status}).",
