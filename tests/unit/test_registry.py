@@ -1,7 +1,9 @@
 import hashlib
 import json
 import threading
+from contextlib import contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import unquote
 
 import pytest
 
@@ -36,6 +38,19 @@ DOCUMENTS = {
     "manifests/v1": {
         "manifests": [platform("amd64"), platform("arm64"), platform("unknown", "unknown")]
     },
+    "manifests/nested": {
+        "manifests": [
+            {"digest": "absent", "mediaType": "application/vnd.example.new+json"},
+            {"digest": "absent", "artifactType": "application/vnd.example.signature"},
+            {"digest": "v1", "mediaType": "application/vnd.oci.image.index.v1+json"},
+            platform("amd64") | {"digest": "later"},
+        ]
+    },
+    "manifests/later": {"config": {"digest": "c1"}, "layers": [{"size": 99}]},
+    "manifests/circle": {"manifests": [{"digest": "circle"}]},
+    "manifests/list": ["manifests"],
+    "manifests/odd": {"manifests": [7]},
+    "manifests/huge": {"padding": " " * (17 << 20)},
     "manifests/amd64": {"config": {"digest": "c1"}, "layers": [{"size": 5}, {"size": 7}]},
     "manifests/arm64": {"config": {"digest": "c2"}, "layers": [{"size": 3}]},
     f"manifests/{DIGEST}": {"manifests": []},
@@ -51,34 +66,49 @@ class TokenRegistry(BaseHTTPRequestHandler):
     """Like Docker Hub, it wants a token even for a public image."""
 
     def do_GET(self):
-        document, status, headers = (
-            DOCUMENTS.get(self.path.removeprefix("/v2/acme/engine/")),
-            200,
-            {},
-        )
-        if self.path == "/token?service=hub&scope=repository%3Aacme%2Fengine%3Apull":
-            document = {"token": "granted"}
-        elif self.headers["Authorization"] != "Bearer granted":
-            realm = f"http://{self.headers['Host']}/token"
-            status, headers = 401, {"WWW-Authenticate": f'Bearer realm="{realm}",service="hub"'}
-        elif document is None:
-            status = 404
+        server, name = self.server, self.path.removeprefix("/v2/acme/engine/")
+        server.requests.append((self.path, self.headers["Authorization"]))
+        if self.path.startswith("/token"):
+            return self._send(200, {}, {"access_token": "granted"})
+        if name in server.answers:
+            return self._send(*server.answers[name])
+        if self.headers["Authorization"] != "Bearer granted" or name == self.path:
+            challenge = server.challenge.format(f"http://{self.headers['Host']}/token")
+            return self._send(401, {"WWW-Authenticate": challenge})
+        return self._send(200 if name in DOCUMENTS else 404, {}, DOCUMENTS.get(name))
+
+    def _send(self, status, headers, document=None):
         self.send_response(status)
         for name, value in headers.items():
             self.send_header(name, value)
         self.end_headers()
-        self.wfile.write(json.dumps(document).encode())
+        with suppress(ConnectionError):
+            self.wfile.write(json.dumps(document).encode())
 
     def log_message(self, *arguments):
         pass
 
 
-@pytest.fixture(scope="module")
-def registry():
+@contextmanager
+def serving():
     with ThreadingHTTPServer(("127.0.0.1", 0), TokenRegistry) as server:
+        server.requests, server.answers = [], {}
+        server.challenge = 'Bearer realm="{}",service="hub"'
+        server.address = f"127.0.0.1:{server.server_port}"
         threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
-        yield f"127.0.0.1:{server.server_port}"
+        yield server
         server.shutdown()
+
+
+@pytest.fixture
+def server():
+    with serving() as server:
+        yield server
+
+
+@pytest.fixture
+def registry(server):
+    return server.address
 
 
 def test_a_tag_resolves_to_its_index_with_each_build(registry):
@@ -94,9 +124,44 @@ def test_a_tag_resolves_to_its_index_with_each_build(registry):
         ("{}/acme/engine:v2", "has no image"),
         ("{}/acme/private:v1", "does not exist, or is private"),
         (f"{{}}/acme/engine@{DIGEST}", "did not describe"),
+        *((f"{{}}/acme/engine:{t}", "did not describe") for t in ("circle", "list", "odd", "huge")),
         ("127.0.0.1:1/acme/engine:v1", "Cannot reach the registry"),
     ],
 )
 def test_an_image_that_cannot_be_resolved_says_why(registry, image, message):
     with pytest.raises(Failure, match=message):
         resolve_image(image.format(registry))
+
+
+def test_an_index_may_nest_and_hold_artifacts_and_its_first_match_wins(registry):
+    builds = resolve_image(f"{registry}/acme/engine:nested").builds
+    assert builds == resolve_image(f"{registry}/acme/engine:v1").builds
+
+
+@pytest.mark.parametrize(
+    ("challenge", "query"),
+    [
+        ('Bearer realm="{}",service="hub"', "service=hub&scope=repository:acme/engine:pull"),
+        ('bearer realm="{}", service=hub, scope="aws"', "service=hub&scope=aws"),
+        ('Bearer realm="{}?a=1",scope="x:y:pull,push z"', "a=1&scope=x:y:pull,push&scope=z"),
+    ],
+)
+def test_a_token_is_asked_for_as_the_challenge_says(server, challenge, query):
+    server.challenge = challenge
+    resolve_image(f"{server.address}/acme/engine:v1", login=("me", "secret"))
+    asked = [(unquote(path), login) for path, login in server.requests if "/token" in path]
+    assert asked == [(f"/token?{query}", "Basic bWU6c2VjcmV0")]
+
+
+def test_a_server_that_the_registry_redirects_to_is_never_given_the_login(server):
+    with serving() as other:
+        server.answers["blobs/c1"] = 307, {"Location": f"http://{other.address}/blob"}
+        with pytest.raises(Failure, match="HTTP 401"):
+            resolve_image(f"{server.address}/acme/engine:v1", login=("me", "secret"))
+    assert {login for _, login in other.requests} == {None}
+
+
+def test_a_rate_limit_says_how_long_it_lasts(server):
+    server.answers["manifests/v1"] = 429, {"Retry-After": "90"}
+    with pytest.raises(Failure, match="run again in 90 s"):
+        resolve_image(f"{server.address}/acme/engine:v1")

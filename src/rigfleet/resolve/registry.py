@@ -1,9 +1,13 @@
 """An image's digest, size and CUDA version, from its registry."""
 
 import hashlib
+import json
 import re
+import ssl
 from base64 import b64encode
+from collections.abc import Iterator
 from typing import Any
+from urllib.request import parse_http_list, parse_keqv_list
 
 import httpx
 
@@ -13,6 +17,8 @@ from rigfleet.resolve.image_name import DOCKER_HUB, ImageName, Login
 
 DOCKER_HUB_API = "registry-1.docker.io"
 ARCHITECTURES = ("amd64", "arm64")
+LARGEST_DOCUMENT = 16 << 20
+MOST_MANIFESTS = 32
 MANIFEST_TYPES = (
     "application/vnd.oci.image.index.v1+json",
     "application/vnd.oci.image.manifest.v1+json",
@@ -26,19 +32,29 @@ def resolve_image(text: str, insecure: bool = False, login: Login | None = None)
     # Docker itself makes this exception for loopback.
     insecure = insecure or bool(re.fullmatch(r"(localhost|127[.\d]+)(:\d+)?", name.registry))
     try:
-        with httpx.Client(follow_redirects=True, timeout=30, verify=not insecure) as client:
+        with httpx.Client(
+            follow_redirects=True, timeout=30, verify=not insecure and _trust()
+        ) as client:
             return _Repository(client, name, insecure, login).pin()
     except httpx.HTTPStatusError as error:
-        raise _refused(text, error.response.status_code) from None
-    except httpx.HTTPError as error:
+        raise _refused(text, error.response) from None
+    # ImportError: a proxy variable names SOCKS, which httpx needs another package for.
+    except (httpx.HTTPError, httpx.InvalidURL, OSError, ImportError) as error:
         raise Failure(
             f"Cannot reach the registry {name.registry} to resolve {text}: {error}.",
             "check the name and this machine's network. For a registry without TLS, set "
             f'`registries: {{"{name.registry}": {{insecure: true}}}}`.',
         ) from None
-    except (ValueError, LookupError, TypeError):
+    except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
         problem = f"{name.registry} did not describe {text} as an OCI or Docker image."
         raise Failure(problem, "check that the name is an image's.") from None
+
+
+def _trust() -> ssl.SSLContext:
+    """The system's authorities too, as Docker has it: a private registry's is usually there."""
+    context = httpx.create_ssl_context()
+    context.load_default_certs()
+    return context
 
 
 class _Repository:
@@ -49,70 +65,108 @@ class _Repository:
         self._headers = {"Accept": ", ".join(MANIFEST_TYPES)}
         self._host = DOCKER_HUB_API if name.registry == DOCKER_HUB else name.registry
         self._schemes = ["https", "http"] if insecure else ["https"]
+        self._insecure, self._manifests_left = insecure, MOST_MANIFESTS
 
     def pin(self) -> ImagePin:
         top = self._get(f"manifests/{self._name.version}")
-        digest = f"sha256:{hashlib.sha256(top.content).hexdigest()}"
+        digest = f"sha256:{hashlib.sha256(top).hexdigest()}"
         if self._name.version.startswith("sha256:") and digest != self._name.version:
             raise ValueError("another manifest than the one asked for")
-        manifests = [top.json()]
-        if "manifests" in manifests[0]:
-            manifests = [
-                self._get(f"manifests/{entry['digest']}").json()
-                for entry in manifests[0]["manifests"]
-                if entry.get("platform", {}).get("os") == "linux"
-                and entry["platform"]["architecture"] in ARCHITECTURES
-            ]
-        return ImagePin(self._name.repository, digest, dict(map(self._build, manifests)))
+        builds: dict[str, ImageBuild] = {}
+        for architecture, build in self._builds(json.loads(top)):
+            builds.setdefault(architecture, build)  # The specification has the first one win.
+        return ImagePin(self._name.repository, digest, builds)
 
-    def _build(self, manifest: Any) -> tuple[str, ImageBuild]:
-        config = self._get(f"blobs/{manifest['config']['digest']}").json()
+    def _builds(self, manifest: Any) -> Iterator[tuple[str, ImageBuild]]:
+        """Of an image, or of the images in an index and in the indexes within it."""
+        if "manifests" in manifest:
+            for entry in filter(_may_run_here, manifest["manifests"]):
+                self._manifests_left -= 1
+                if self._manifests_left < 0:
+                    raise ValueError("an index without end")
+                yield from self._builds(json.loads(self._get(f"manifests/{entry['digest']}")))
+            return
+        config = json.loads(self._get(f"blobs/{manifest['config']['digest']}"))
         env = "\n".join((config.get("config") or {}).get("Env") or [])
         cuda = re.search(r"^(?:NVIDIA_REQUIRE_CUDA=cuda>=|CUDA_VERSION=)(\d+\.\d+)", env, re.M)
-        size = sum(layer["size"] for layer in manifest["layers"])
-        return config["architecture"], ImageBuild(size, cuda[1] if cuda else None)
+        size = sum(max(int(layer["size"]), 0) for layer in manifest["layers"])
+        yield str(config["architecture"]), ImageBuild(size, cuda[1] if cuda else None)
 
-    def _get(self, path: str) -> httpx.Response:
-        response = self._send(path)
-        challenge = response.headers.get("WWW-Authenticate", "")
-        if response.status_code == 401 and (authorization := self._answer(challenge)):
-            self._headers["Authorization"] = authorization
-            response = self._send(path)
-        return response.raise_for_status()
-
-    def _send(self, path: str) -> httpx.Response:
-        url = f"{self._schemes[0]}://{self._host}/v2/{self._name.path}/{path}"
+    def _get(self, path: str) -> bytes:
         try:
-            return self._client.get(url, headers=self._headers)
+            return self._send(path)
+        except httpx.HTTPStatusError as error:
+            if not (authorization := self._answer(error.response)):
+                raise
+        self._headers["Authorization"] = authorization
+        return self._send(path)
+
+    def _send(self, path: str) -> bytes:
+        try:
+            return self._read(f"{self._origin}/v2/{self._name.path}/{path}", headers=self._headers)
         except httpx.ConnectError:
             if len(self._schemes) == 1:
                 raise
             del self._schemes[0]
             return self._send(path)
 
-    def _answer(self, challenge: str) -> str | None:
-        if challenge.lower().startswith("bearer "):
-            return f"Bearer {self._token(challenge)}"
-        return self._login and f"Basic {b64encode(':'.join(self._login).encode()).decode()}"
+    @property
+    def _origin(self) -> str:
+        return f"{self._schemes[0]}://{self._host}"
 
-    def _token(self, challenge: str) -> str:
-        fields = dict(re.findall(r'(\w+)="([^"]*)"', challenge))
-        query = {
-            "service": fields.get("service", ""),
-            "scope": f"repository:{self._name.path}:pull",
-        }
-        grant = (
-            self._client.get(fields["realm"], params=query, auth=self._login)
-            .raise_for_status()
-            .json()
-        )
+    def _read(self, url: str | httpx.URL, **options: Any) -> bytes:
+        content = b""
+        with self._client.stream("GET", url, **options) as response:
+            for chunk in response.raise_for_status().iter_bytes(1 << 20):
+                if len(content := content + chunk) > LARGEST_DOCUMENT:
+                    raise ValueError("too large for a manifest")
+        return content
+
+    def _answer(self, refusal: httpx.Response) -> str | None:
+        """The login is the registry's alone, not that of a server that it redirects to."""
+        if refusal.status_code != 401:
+            return None
+        login = self._login if refusal.url.netloc == httpx.URL(self._origin).netloc else None
+        for challenge in refusal.headers.get_list("WWW-Authenticate"):
+            scheme, _, fields = challenge.partition(" ")
+            if scheme.lower() == "bearer":
+                return f"Bearer {self._token(parse_keqv_list(parse_http_list(fields)), login)}"
+        return login and f"Basic {b64encode(':'.join(login).encode()).decode()}"
+
+    def _token(self, challenge: dict[str, str], login: Login | None) -> str:
+        realm = httpx.URL(challenge["realm"])
+        if login and realm.scheme != "https" and not self._insecure:
+            raise Failure(
+                f"{self._name.registry} asks for its login at {realm}, without TLS.",
+                "give its token service TLS, or mark the registry `insecure: true`.",
+            )
+        scopes = challenge.get("scope", "").split() or [f"repository:{self._name.path}:pull"]
+        service = {"service": challenge["service"]} if "service" in challenge else {}
+        url = realm.copy_merge_params({**service, "scope": scopes})
+        grant = json.loads(self._read(url, auth=login))
         return str(grant.get("token") or grant["access_token"])
 
 
-def _refused(image: str, status: int) -> Failure:
+def _may_run_here(entry: Any) -> bool:
+    """An index may also list signatures and other artifacts, and need not name a platform."""
+    if "artifactType" in entry or entry.get("mediaType", MANIFEST_TYPES[0]) not in MANIFEST_TYPES:
+        return False
+    platform = entry.get("platform")
+    return not platform or (platform["os"] == "linux" and platform["architecture"] in ARCHITECTURES)
+
+
+def _refused(image: str, response: httpx.Response) -> Failure:
+    status = response.status_code
     if status == 404:
         return Failure(f"The registry has no image {image}.", "check `image` or `engine_version`.")
     if status in (401, 403):
         problem = f"The image {image} does not exist, or is private (HTTP {status})."
         return Failure(problem, "check `image`, and the registry's login under `registries`.")
+    if status == 429:
+        wait = response.headers.get("Retry-After", "")
+        return Failure(
+            f"The registry is limiting this machine's requests for {image} (HTTP 429).",
+            f"run again {f'in {wait} s' if wait.isdecimal() else 'later'}, or give the "
+            "registry's login under `registries`.",
+        )
     return Failure(f"The registry answered HTTP {status} for {image}.", "try again later.")
