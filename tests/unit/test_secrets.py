@@ -11,7 +11,15 @@ def folder(tmp_path, monkeypatch):
     monkeypatch.delenv("UNSET", raising=False)
     (tmp_path / "windows.txt").write_bytes(b"\xef\xbb\xbfs3cret\r\n")
     (tmp_path / "two.txt").write_text("s3cret\nOTHER=injected\n")
+    (tmp_path / "latin1.txt").write_bytes(b"s3cret\xe9")
     return tmp_path
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("text", ["s3 cret", "s3 cret\r\n", "\ns3 cret \r\n\r\n", "s3 cret\xa0\r"])
+def test_a_file_gives_its_value_however_it_was_saved(folder, text, encoding):
+    (folder / "key").write_bytes(text.encode(encoding))
+    assert read_secret(Secret("file", "key"), folder) == "s3 cret"
 
 
 @pytest.mark.parametrize(
@@ -28,6 +36,9 @@ def test_each_source_gives_the_bare_value(folder, secret):
         (("file", "absent"), "No such file"),
         (("file", "two.txt"), "several lines"),
         (("command", "cat two.txt; exit 3"), "exited with status 3"),
+        (("file", "latin1.txt"), "is not text"),
+        (("file", "/dev/zero"), "is over 60,000 bytes"),
+        (("file", "."), "Is a directory"),
         (("command", "true"), "is empty"),
     ],
 )

@@ -6,33 +6,44 @@ from pathlib import Path
 
 from rigfleet.domain.failure import Failure
 from rigfleet.domain.settings import Secret
+from rigfleet.domain.text import decode
 from rigfleet.manifest.rules import local_file
+
+# Docker reads no line of an --env-file that is over 64 KiB.
+LONGEST = 60_000
 
 
 def read_secret(secret: Secret, folder: Path) -> str:
-    value = _raw(secret, folder).removeprefix("\ufeff").rstrip("\r\n")
+    content = _raw(secret, folder)
+    if len(content) > LONGEST:
+        raise Failure(
+            f"The secret {secret} is over {LONGEST:,} bytes.", "check that it is the one."
+        )
+    # No HTTP header can carry a space at either end, and `echo KEY > file` on Windows adds one.
+    value = decode(content).strip()
     if not value:
         raise Failure(f"The secret {secret} is empty.", "give it a value and run again.")
-    if not value.isprintable():
+    if not value.isprintable() or "\N{REPLACEMENT CHARACTER}" in value:
         raise Failure(
-            f"The secret {secret} has several lines or a control character.",
+            f"The secret {secret} has several lines, or is not text.",
             "make it one line of UTF-8 text.",
         )
     return value
 
 
-def _raw(secret: Secret, folder: Path) -> str:
+def _raw(secret: Secret, folder: Path) -> bytes:
     if secret.source == "env":
         if secret.name not in os.environ:
             raise Failure(
                 f"The variable {secret.name} is not set, and the manifest takes a secret from it.",
                 f"export {secret.name} and run again.",
             )
-        return os.environ[secret.name]
+        return os.fsencode(os.environ[secret.name])
     if secret.source == "file":
         file = local_file(folder, secret.name)
         try:
-            return file.read_bytes().decode(errors="surrogateescape")
+            with file.open("rb") as content:
+                return content.read(LONGEST + 1)
         except OSError as error:
             problem = f"Cannot read the secret in {file}: {error.strerror}."
             raise Failure(
@@ -43,4 +54,4 @@ def _raw(secret: Secret, folder: Path) -> str:
     if done.returncode:
         problem = f"The secret {secret} exited with status {done.returncode}."
         raise Failure(problem, "run that command yourself to see why.")
-    return done.stdout.decode(errors="surrogateescape")
+    return done.stdout
