@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from rigfleet.manifest.schema import schema
+from rigfleet.manifest.schema import follow
 
 PAGE = Path(__file__).with_name("keys.md")
 INTRODUCTION = """\
@@ -29,13 +29,13 @@ def render() -> str:
     page = INTRODUCTION
     for heading, pointer in SECTIONS.items():
         page += f"\n## {heading}\n\n| Key | Default | Meaning |\n|---|---|---|\n"
-        page += "".join(_rows(_follow({"$ref": pointer}), ""))
+        page += "".join(_rows(follow({"$ref": pointer}), ""))
     return page
 
 
 def _rows(rule: dict[str, Any], prefix: str) -> Iterator[str]:
     for key, entry in rule.get("properties", {}).items():
-        entry = _follow(entry)
+        entry = follow(entry)
         default = f"`{str(entry['default']).lower()}`" if "default" in entry else ""
         items = entry.get("items", {})
         choices = [f"`{each}`" for each in items.get("enum", [])]
@@ -46,15 +46,6 @@ def _rows(rule: dict[str, Any], prefix: str) -> Iterator[str]:
         yield from _rows(items, f"{prefix}{key}[].")
         if isinstance(values := entry.get("additionalProperties"), dict) and key in NAMED_BY:
             yield from _rows(values, f"{prefix}{key}.{NAMED_BY[key]}.")
-
-
-def _follow(rule: dict[str, Any]) -> dict[str, Any]:
-    if "$ref" not in rule:
-        return rule
-    target = schema()
-    for step in rule["$ref"].split("/")[1:]:
-        target = target[step]
-    return _follow(target) | {key: value for key, value in rule.items() if key != "$ref"}
 
 
 if __name__ == "__main__":

@@ -113,7 +113,7 @@ def test_every_error_comes_at_once_with_its_line_and_a_suggestion(check):
         ("model: other/model", "model", "already set on line 7"),
         ("tensor_parallel: 2.0", "tensor_parallel", "found 2.0"),
         ("tensor_parallel: 0", "tensor_parallel", "a whole number from 1"),
-        ("engine_version: 0.22", "engine_version", "a quoted version"),
+        ("engine_version: 0.22", "engine_version", "a version such as"),
         ("nccl: [NCCL_PROTO=simpel]", "nccl[0]", "Did you mean `NCCL_PROTO=Simple`?"),
         ("nccl: [NCCL_P2P_DISABLE=1, NCCL_P2P_LEVEL=NVL]", "nccl", "conflict"),
         ("patches: [marlin]", "patches[0]", "Did you mean `marlin-pad`?"),
@@ -171,11 +171,11 @@ def test_a_literal_secret_is_refused_and_never_echoed(check, text):
     [
         (b"", "the file is empty"),
         (b"- a\n- list\n", "expected a rigfleet manifest"),
-        (b"version: 1\nhosts:\n\tpair: {}\n", "not valid YAML"),
+        (b"version: 1\nhosts:\n\tpair: {}\n", "indented with a tab"),
         (b"\x89PNG\r\n\x1a\n\x00", "not a text file"),
         (b"hosts: &a {b: *a}", "refer to itself"),
         (b"hosts: &a {<<: *a}", "refer to itself"),
-        (b"version: 2\nhosts: {a: {}}", "the only version that this rigfleet reads"),
+        (b"version: 2\nhosts: {a: {}}", "has format 2, and this rigfleet reads format 1"),
     ],
 )
 def test_a_file_that_is_no_manifest_says_why(check, content, message):

@@ -15,6 +15,7 @@ import yaml
 from rigfleet.cli import hosts
 from rigfleet.domain.failure import Failure
 from rigfleet.domain.snapshot import NoPython, Snapshot
+from rigfleet.manifest import addresses
 from rigfleet.manifest.validation import validate
 from rigfleet.planner import conflicts
 from rigfleet.planner.cards.kinds import nominal_gib
@@ -24,7 +25,6 @@ from rigfleet.planner.preview import preview
 if TYPE_CHECKING:
     from rigfleet.resolve.resolver import Resolver
 
-DESTINATION = re.compile(r"(?:(?P<user>[^@]+)@)?(?P<box>\[.+\]|[^:@]+)(?::(?P<port>\d+))?")
 HEADER = "# yaml-language-server: $schema=../schemas/rigs.schema.json\nversion: 1\n"
 OPENING = """\
     # It answers on the box's own loopback. To open it to your network:
@@ -80,25 +80,24 @@ def manifest_for(destination: str, model: str, ssh_config: str | None) -> str:
 
 
 def _draft(destination: str, model: str, ssh_config: str | None) -> Draft:
-    from rigfleet.resolve.checkpoint import HUB, REPO, TOKEN_VARIABLE, hub_url
+    from rigfleet.resolve.checkpoint import HUB, TOKEN_VARIABLE, hub_url, model_named
 
-    if not (parts := DESTINATION.fullmatch(destination)):
+    if not (parts := addresses.destination(destination)):
         raise Failure(f"`{destination}` is no SSH destination.", "give it as USER@BOX.")
-    box = parts["box"].strip("[]")
-    ssh = {
-        "user": parts["user"],
-        "port": parts["port"] and int(parts["port"]),
-        "config": ssh_config,
-    }
+    box, ssh = parts[0], parts[1] | {"config": ssh_config}
     host = {
         "address": box,
         "ssh": {key: value for key, value in ssh.items() if value},
         "mirrors": hub_url() != HUB and {"hub": {"url": hub_url()}},
     }
-    repo = found[1] if (found := REPO.fullmatch(model)) else model
-    with_token = os.environ.get(TOKEN_VARIABLE) and {"repo": repo, "token": {"env": TOKEN_VARIABLE}}
+    named = model_named(model) or {"repo": model}
+    named |= {"token": {"env": TOKEN_VARIABLE}} if os.environ.get(TOKEN_VARIABLE) else {}
     name = box.split(".")[0] if re.fullmatch(r"[A-Za-z][\w.-]*", box) else "rig"
-    return Draft(name, {k: v for k, v in host.items() if v}, {"model": with_token or repo})
+    return Draft(
+        name,
+        {k: v for k, v in host.items() if v},
+        {"model": named if len(named) > 1 else named["repo"]},
+    )
 
 
 def _probe(draft: Draft, file: Path) -> tuple[Snapshot | NoPython, "Resolver"]:

@@ -12,6 +12,8 @@ from rigfleet.manifest.problems import KeyPath
 WHOLE: list[tuple[str, ...]] = [("model",), ("api_key",)]
 MAPS_OF_WHOLES: list[tuple[str, ...]] = [("env",), ("download_env",)]
 
+NOT_SETTINGS = ("hosts", "overrides", "variants")
+
 # Two ways to say the same thing: the later layer's way displaces the earlier one's.
 RIVALS: dict[tuple[str, ...], tuple[str, str]] = {
     (): ("image", "engine_version"),
@@ -73,30 +75,42 @@ def host_settings(data: dict[str, Any], name: str) -> Merged:
     return _merged({"address": name, "groups": []} | schema.defaults("$defs/hostSettings"), layers)
 
 
-def services_on(
-    data: dict[str, Any], host: str, profiles: Profiles
-) -> Iterator[tuple[str, Merged, dict[str, Merged]]]:
-    """A host's services and their variants, by name, so that the file's order decides nothing."""
-    names = [*groups_of(data, host), host]
-    for name, service in sorted(section(data, "services").items()):
-        if set(names).isdisjoint(service.get("hosts", [])):
-            continue
-        own = {k: v for k, v in service.items() if k not in ("hosts", "overrides", "variants")}
-        overrides, variants = section(service, "overrides"), section(service, "variants")
-        layers = [Layer(("services", name), own)] + [
-            Layer(("services", name, "overrides", target), section(overrides, target))
-            for target in names
-            if target in overrides
-        ]
-        defaults = {"served_name": name} | schema.defaults("$defs/serviceSettings")
-        defaults["pipeline_parallel"] = service.get("nodes") or 1
-        tops = {v: Layer(("services", name, "variants", v), section(variants, v)) for v in variants}
-        own_profiles = profiles.get(name, {})
-        varied = {
-            variant: _merged(defaults, _on_profile([*layers, top], own_profiles))
-            for variant, top in tops.items()
-        }
-        yield name, _merged(defaults, _on_profile(layers, own_profiles)), varied
+def services_by_host(data: dict[str, Any]) -> Iterator[tuple[str, list[str]]]:
+    """Sorted by name, so that the file's order decides nothing."""
+    on: dict[str, list[str]] = {}
+    for name, service in section(data, "services").items():
+        for target in service.get("hosts", []):
+            on.setdefault(target, []).append(name)
+    for host in data["hosts"]:
+        targets = (*groups_of(data, host), host)
+        yield host, sorted({name for target in targets for name in on.get(target, ())})
+
+
+def overrides_for(data: dict[str, Any], service: str, host: str) -> tuple[str, ...]:
+    overrides = section(data["services"][service], "overrides")
+    return tuple(target for target in (*groups_of(data, host), host) if target in overrides)
+
+
+def service_settings(
+    data: dict[str, Any], name: str, overridden_for: Sequence[str], profiles: Profiles
+) -> tuple[Merged, dict[str, Merged]]:
+    """A service, and its variants."""
+    service = data["services"][name]
+    own = {key: value for key, value in service.items() if key not in NOT_SETTINGS}
+    overrides, variants = section(service, "overrides"), section(service, "variants")
+    layers = [Layer(("services", name), own)] + [
+        Layer(("services", name, "overrides", target), section(overrides, target))
+        for target in overridden_for
+    ]
+    defaults = {"served_name": name} | schema.defaults("$defs/serviceSettings")
+    defaults["pipeline_parallel"] = service.get("nodes") or 1
+    tops = {v: Layer(("services", name, "variants", v), section(variants, v)) for v in variants}
+    own_profiles = profiles.get(name, {})
+    varied = {
+        variant: _merged(defaults, _on_profile([*layers, top], own_profiles))
+        for variant, top in tops.items()
+    }
+    return _merged(defaults, _on_profile(layers, own_profiles)), varied
 
 
 def _on_profile(layers: list[Layer], profiles: Mapping[str, Mapping[str, Any]]) -> list[Layer]:

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from rigfleet.domain.settings import Profiles
-from rigfleet.manifest import layers, reader, schema
+from rigfleet.manifest import layers, reader, schema, spellings
 from rigfleet.manifest.problems import KeyPath, Problem, did_you_mean
 from rigfleet.manifest.yaml_file import Unreadable
 
@@ -48,8 +48,9 @@ class ProfileFinder:
             if base := settings.pop("profile", None):
                 settings = layers.overlay(self._find(service, base, (*seen, name)), settings)
         elif (BUILT_IN / f"{name}.yaml").is_file():
-            key, settings = name, dict(self._pinned().get(service, {}).get(name) or built_in(name))
-            _check(f"the lock's copy of {name}", reader.Document(settings))
+            pinned = self._pinned().get(service, {}).get(name)
+            source = f"the lock's copy of {name}"
+            key, settings = name, _checked(source, reader.Document(pinned or built_in(name)))
         elif name in seen:
             raise Unusable(f"the profile `{name}` builds on itself.")
         else:
@@ -60,6 +61,7 @@ class ProfileFinder:
         return settings
 
 
+@cache
 def built_in(name: str) -> dict[str, Any]:
     settings = _read(BUILT_IN / f"{name}.yaml")
     base = settings.pop("profile", None)
@@ -87,12 +89,12 @@ def _read(file: Path) -> dict[str, Any]:
     if not isinstance(document.data, dict):
         raise Unusable(f"{file}: expected a map of a service's keys.")
     document.data = {key: value for key, value in document.data.items() if key not in PROSE}
-    _check(str(file), document)
-    return dict(document.data)
+    return _checked(str(file), document)
 
 
-def _check(source: str, document: reader.Document) -> None:
+def _checked(source: str, document: reader.Document) -> dict[str, Any]:
     rules = {"$defs": schema.schema()["$defs"], "$ref": "#/$defs/serviceSettings"}
+    spellings.normalise(document, rules)
     problems = [*document.problems, *schema.check(document.data, rules)]
     if not problems:
         flags = layers.section(document.data, "args")
@@ -105,3 +107,4 @@ def _check(source: str, document: reader.Document) -> None:
     if problems:
         placed = [Problem(p.path, p.message, p.line or document.line_of(p.path)) for p in problems]
         raise Unusable(" ".join(problem.render(source) for problem in placed))
+    return dict(document.data)

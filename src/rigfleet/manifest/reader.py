@@ -82,7 +82,7 @@ def _value(node: yaml.Node, path: KeyPath, document: Document) -> Any:
     if isinstance(node, yaml.SequenceNode):
         return [_value(item, (*path, index), document) for index, item in enumerate(node.value)]
     _check_text(node, path, document)
-    return _scalar(node.value) if node.tag == "plain" else node.value
+    return scalar(node.value) if node.tag == "plain" else node.value
 
 
 def _check_text(node: yaml.Node, path: KeyPath, document: Document) -> None:
@@ -118,7 +118,7 @@ def _entries(
     return inherited | own
 
 
-def _scalar(text: str) -> Any:
+def scalar(text: str) -> Any:
     if NULL.fullmatch(text):
         return None
     if BOOLEAN.fullmatch(text):

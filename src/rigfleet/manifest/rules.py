@@ -1,6 +1,7 @@
 """What the schema cannot say: references between keys, and rules for merged settings."""
 
 import ipaddress
+import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
@@ -8,12 +9,15 @@ from typing import Any
 
 from rigfleet.engines import ENGINES
 from rigfleet.engines.interface import Engine
+from rigfleet.manifest import addresses
 from rigfleet.manifest.layers import Merged, groups_of, section
 from rigfleet.manifest.problems import KeyPath, Problem, did_you_mean
 
 COMMON_KEYS = {"served_name", "listen", "port", "tensor_parallel", "pipeline_parallel", "context"}
 ENGINE_KEYS = frozenset().union(*(engine.keys for engine in ENGINES.values())) - COMMON_KEYS
 CARD_VARIABLES = [f"{name}_VISIBLE_DEVICES" for name in ("CUDA", "NVIDIA", "HIP", "ROCR")]
+# pyinfra takes groups as keyword arguments, beside these.
+PYINFRA_WORDS = {"self", "names_data", "override_data"}
 NEEDED_UNIT = re.compile(
     r"(sshd?|docker|containerd|dbus|NetworkManager|networking)(\.\w+)?"
     r"|(rigfleet|systemd)[-_].*|.*\.(target|mount|slice)"
@@ -26,6 +30,8 @@ def references(data: dict[str, Any]) -> Iterator[Problem]:
         yield Problem(("groups", name), "a host has this name too. Rename one of them.")
     if "all" in groups:
         yield Problem(("groups", "all"), "`all` is reserved. Put these settings under `defaults`.")
+    for name in sorted(groups.keys() & PYINFRA_WORDS):
+        yield Problem(("groups", name), "pyinfra cannot have a group of this name. Rename it.")
     for name in hosts:
         for index, group in enumerate(groups_of(data, name)):
             yield from known(("hosts", name, "groups", index), group, "group", groups)
@@ -41,6 +47,15 @@ def references(data: dict[str, Any]) -> Iterator[Problem]:
 
 
 def host_rules(host: Merged, folder: Path) -> Iterator[Problem]:
+    if not all(
+        0 < len(label) < 64 for label in host.values["address"].removesuffix(".").split(".")
+    ):
+        yield Problem(host.origin("address"), "each part of a DNS name has 1 to 63 characters.")
+    if (lan := host.values.get("lan_address")) and not _ip_address(lan):
+        yield Problem(host.origin("lan_address"), f"expected an IPv4 address, found {lan!r}.")
+    if (jump := section(host.values, "ssh").get("jump")) and not _is_one_hop(jump):
+        message = "expected [USER@]HOST[:PORT]. For several hops, use ProxyJump in ssh_config."
+        yield Problem(host.origin("ssh", "jump"), message)
     for key in ("key", "config"):
         if name := section(host.values, "ssh").get(key):
             yield from readable(host.origin("ssh", key), folder, name)
@@ -122,7 +137,10 @@ def known(path: KeyPath, name: str, kind: str, defined: Mapping[str, Any]) -> It
 def readable(path: KeyPath, folder: Path, name: str) -> Iterator[Problem]:
     file = local_file(folder, name)
     try:
-        file.open("rb").close()
+        if file.is_file() or not file.exists():
+            file.open("rb").close()
+        elif file != Path(os.devnull):  # A pipe or a device could be read for ever.
+            yield Problem(path, f"{file} is not a plain file.")
     except OSError as error:
         hint = "Paths are relative to the manifest."
         yield Problem(path, f"cannot read {file}: {error.strerror}. {hint}")
@@ -153,9 +171,7 @@ def _suits(engine: Engine, service: Merged) -> Iterator[Problem]:
 
 def exposure(service: Merged) -> Iterator[Problem]:
     listen = service.values["listen"]
-    try:
-        address = ipaddress.ip_address(listen)
-    except ValueError:
+    if not (address := _ip_address(listen)):
         hint = " Did you mean `127.0.0.1`?" if listen == "localhost" else ""
         yield Problem(service.origin("listen"), f"expected an IP address, found {listen!r}.{hint}")
         return
@@ -165,6 +181,19 @@ def exposure(service: Merged) -> Iterator[Problem]:
             f"{listen} opens the service to the network. Add `api_key: {{env: NAME}}`, "
             "or `api_key: none` if you mean it to be open.",
         )
+
+
+def _ip_address(text: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address | None:
+    """With no zone, since Python takes any text after a `%`."""
+    try:
+        return None if "%" in text else ipaddress.ip_address(text)
+    except ValueError:
+        return None
+
+
+def _is_one_hop(jump: str) -> bool:
+    parts = addresses.destination(jump)
+    return parts is not None and not re.search(r"[,\[/]", jump) and parts[1].get("port", 22) < 2**16
 
 
 def _duplicates_of_keys(engine: Engine, service: Merged) -> Iterator[Problem]:

@@ -9,7 +9,7 @@ from typing import Any
 
 from jsonschema import Draft202012Validator, ValidationError, validators
 
-from rigfleet.manifest.problems import KeyPath, Problem, did_you_mean
+from rigfleet.manifest.problems import KeyPath, Problem, capped, did_you_mean
 
 SCHEMA_FILE = files("rigfleet") / "schemas" / "rigs.schema.json"
 
@@ -28,17 +28,36 @@ def schema() -> Any:
     return json.loads(SCHEMA_FILE.read_text())
 
 
+def follow(rule: dict[str, Any]) -> dict[str, Any]:
+    """The rule, with whatever its `$ref` stands for."""
+    if "$ref" not in rule:
+        return rule
+    return _at(rule["$ref"]) | {key: value for key, value in rule.items() if key != "$ref"}
+
+
+@cache
+def _at(reference: str) -> dict[str, Any]:
+    part = schema()
+    for step in reference.split("/")[1:]:
+        part = part[step]
+    return follow(part)
+
+
 def defaults(pointer: str) -> dict[str, Any]:
     """The default of each key of the map at a path such as `$defs/hostSettings`."""
-    part = schema()
-    for step in pointer.split("/"):
-        part = part[step]
-    return {key: rule["default"] for key, rule in part["properties"].items() if "default" in rule}
+    keys = _at(f"#/{pointer}")["properties"]
+    return {key: rule["default"] for key, rule in keys.items() if "default" in rule}
 
 
 def check(data: Any, against: Any = None) -> list[Problem]:
     errors = _Validator(against or schema()).iter_errors(data)
-    return list(dict.fromkeys(problem for error in errors for problem in _explain(error)))
+    return list(dict.fromkeys(capped(problem for error in errors for problem in _explain(error))))
+
+
+def _unique(validator: Any, wanted: bool, value: Any, rule: Any) -> Iterator[ValidationError]:
+    # The library's own takes quadratic time over entries that do not sort.
+    if isinstance(value, list) and len(set(map(repr, value))) < len(value):
+        yield ValidationError("not unique")
 
 
 def _pattern(validator: Any, pattern: str, value: Any, rule: Any) -> Iterator[ValidationError]:
@@ -49,7 +68,7 @@ def _pattern(validator: Any, pattern: str, value: Any, rule: Any) -> Iterator[Va
 
 _Validator = validators.extend(
     Draft202012Validator,
-    {"pattern": _pattern},
+    {"pattern": _pattern, "uniqueItems": _unique},
     # JSON Schema takes 2.0 for an integer; an engine's command line does not.
     type_checker=Draft202012Validator.TYPE_CHECKER.redefine(
         "integer", lambda _, value: type(value) is int

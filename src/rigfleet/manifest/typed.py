@@ -27,8 +27,8 @@ from rigfleet.domain.settings import (
     Vendor,
 )
 from rigfleet.manifest.rules import local_file
+from rigfleet.manifest.units import SECONDS
 
-SECONDS = {"s": 1, "m": 60, "h": 3600}
 TUNING_KEYS = (
     "context",
     "max_seqs",
@@ -170,11 +170,7 @@ def _service(
         pipeline_parallel=values["pipeline_parallel"],
         replicas=values["replicas"],
         enforces_fit=values["fit"] == "enforce",
-        tuning={
-            key: _plain(key, values[key])
-            for key in TUNING_KEYS
-            if values.get(key, "none") != "none"
-        },
+        tuning={key: values[key] for key in TUNING_KEYS if values.get(key, "none") != "none"},
         nccl=_auto_or_list(values["nccl"]),
         patches="auto" if patches == "auto" else tuple(_patch(patch, folder) for patch in patches),
         files={path: local_file(folder, file) for path, file in values.get("files", {}).items()},
@@ -183,7 +179,7 @@ def _service(
         listen=values["listen"],
         port=values["port"],
         api_key=_secret(values.get("api_key")),
-        args={flag: _argument(value) for flag, value in values.get("args", {}).items()},
+        args=values.get("args", {}),
         env=_variables(values.get("env", {})),
         origins=values["origins"],
         variant=variant,
@@ -193,10 +189,6 @@ def _service(
         },
         span=Span(tuple(span["hosts"]), span["rank"]) if (span := values.get("span")) else None,
     )
-
-
-def _plain(key: str, value: Any) -> Any:
-    return [str(word) for word in value] if key == "command" else value
 
 
 def _auto_or_list(value: Any) -> Any:
@@ -220,22 +212,13 @@ def _patch(value: Any, folder: Path) -> str | OwnPatch:
     return OwnPatch(value["target"], value["sha256"], "diff", local_file(folder, value["diff"]))
 
 
-def _argument(value: Any) -> Any:
-    if isinstance(value, list):
-        return [_argument(item) for item in value]
-    return value if isinstance(value, bool | dict) else str(value)
-
-
 def _variables(values: Mapping[str, Any]) -> Variables:
-    return {
-        name: _secret(value) or str(int(value) if isinstance(value, bool) else value)
-        for name, value in values.items()
-    }
+    return {name: _secret(value) or value for name, value in values.items()}
 
 
 def _secret(value: Any) -> Secret | None:
     return Secret(*next(iter(value.items()))) if isinstance(value, dict) and value else None
 
 
-def _seconds(duration: int | str) -> int:
-    return duration if isinstance(duration, int) else int(duration[:-1]) * SECONDS[duration[-1]]
+def _seconds(duration: str) -> int:
+    return int(duration[:-1]) * SECONDS[duration[-1]]

@@ -1,17 +1,30 @@
 """From a file to a fleet, or to every mistake in it at once."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
+from functools import cache
 from pathlib import Path
 from typing import Any
 
 from rigfleet.domain.settings import Fleet, Profiles
-from rigfleet.manifest import layers, reader, routing, rules, schema, spans, typed
-from rigfleet.manifest.problems import KeyPath, Problem
+from rigfleet.manifest import (
+    layers,
+    limits,
+    reader,
+    routing,
+    rules,
+    schema,
+    spans,
+    spellings,
+    typed,
+)
+from rigfleet.manifest.layers import Merged
+from rigfleet.manifest.problems import KeyPath, Problem, capped, did_you_mean
 from rigfleet.manifest.profile_finder import ProfileFinder
 from rigfleet.manifest.yaml_file import Unreadable
 
+VERSION = 1
 DEFAULT_MANIFEST = Path("inventory/rigs.yaml")
 MANIFEST_VARIABLE = "RIGFLEET_MANIFEST"
 
@@ -52,13 +65,18 @@ def validate(file: Path, pinned: Callable[[], Profiles] = dict) -> Verdict:
     except Unreadable as error:
         return Verdict(file, [error.problem])
 
+    if refusals := list(_reasons_to_stop(document.data)):
+        return Verdict(file, _placed([*capped(document.problems), *refusals], document))
+    spellings.normalise(document, schema.schema())
     misshapen = schema.check(document.data)
-    errors = [*document.problems, *misshapen]
+    errors = [*capped(document.problems), *misshapen]
     warnings: list[Problem] = []
     merged, profiles = None, ProfileFinder(file.parent, pinned)
     # The other rules still apply to whatever is well formed.
     if all(problem.path for problem in misshapen):
         data = {"hosts": {}} | _without(document.data, {problem.path for problem in misshapen}, ())
+        if refusals := list(limits.once_merged(data)):
+            return Verdict(file, _placed([*errors, *refusals], document))
         merged, broken_rules, warnings = _merge(data, file.parent, profiles)
         errors += [problem for problem in broken_rules if not _echoes(problem, misshapen)]
     return Verdict(
@@ -70,18 +88,40 @@ def validate(file: Path, pinned: Callable[[], Profiles] = dict) -> Verdict:
     )
 
 
+def _reasons_to_stop(data: Any) -> Iterator[Problem]:
+    """Those after which a list of its other faults would only mislead."""
+    keys = data if isinstance(data, dict) else {}
+    version = reader.scalar(str(keys.get("version")))
+    if "hosts" not in keys and not any(did_you_mean("hosts", [key]) for key in list(keys)[:50]):
+        message = "expected a rigfleet manifest, which has `hosts`. Is this another kind of file?"
+        yield Problem((), f"{message} `rigfleet init` writes a starter.")
+    elif type(version) is int and version > VERSION:
+        message = f"the manifest has format {version}, and this rigfleet reads format {VERSION}."
+        yield Problem(("version",), f"{message} Upgrade rigfleet.")
+    else:
+        yield from limits.as_written(keys)
+
+
 def _merge(
     data: Any, folder: Path, profiles: ProfileFinder
 ) -> tuple[dict[str, Any], list[Problem], list[Problem]]:
-    errors = [*rules.references(data), *profiles.load(data)]
+    errors = [*capped(rules.references(data)), *capped(profiles.load(data))]
     warnings: list[Problem] = []
     hosts: dict[str, Any] = {}
-    forms: dict[str, dict[str, list[layers.Merged]]] = {}
+    forms: dict[str, dict[str, list[Merged]]] = {}
     settings = [(name, layers.host_settings(data, name)) for name in data["hosts"]]
     errors += rules.local_hosts(settings)
     spanned = spans.spans_of(data)
-    for name, host in settings:
-        found = list(layers.services_on(data, name, profiles.settings))
+
+    @cache  # Most hosts have a service just as many others do.
+    def checked(key: str, targets: tuple[str, ...]) -> tuple[Merged, dict[str, Merged]]:
+        service, variants = layers.service_settings(data, key, targets, profiles.settings)
+        for form in (service, *variants.values()):
+            errors.extend(rules.service_rules(form, folder))
+        return service, variants
+
+    for (name, host), (_, keys) in zip(settings, layers.services_by_host(data), strict=True):
+        found = [(key, *checked(key, layers.overrides_for(data, key, name))) for key in keys]
         services = {key: service for key, service, _ in found}
         forms[name] = {key: [service, *variants.values()] for key, service, variants in found}
         warnings += rules.placeholder(host)
@@ -89,11 +129,9 @@ def _merge(
         errors += rules.port_clashes(name, services)
         hosts[name] = host.values | {"services": {}}
         for key, service, variants in found:
-            errors += rules.service_rules(service, folder)
             errors += rules.replica_clashes(key, [service, *variants.values()], services)
-            others = {other: each for other, each in services.items() if other != key}
             for variant in variants.values():
-                errors += rules.service_rules(variant, folder)
+                others = {other: each for other, each in services.items() if other != key}
                 errors += rules.port_clashes(name, others | {key: variant})
             place = spans.place_of(name, spanned.get(key, {}))
             varied = {label: _with_origins(each) | place for label, each in variants.items()}
@@ -102,10 +140,10 @@ def _merge(
     if router := layers.router_settings(data):
         errors += routing.router_rules(router, data, forms, folder)
     fleet = {"router": router and router.values, "rollout": layers.rollout_settings(data)}
-    return {"version": 1, "hosts": hosts, **fleet}, errors, warnings
+    return {"version": VERSION, "hosts": hosts, **fleet}, errors, warnings
 
 
-def _with_origins(service: layers.Merged) -> dict[str, Any]:
+def _with_origins(service: Merged) -> dict[str, Any]:
     return service.values | {"origins": service.origins()}
 
 

@@ -2,40 +2,46 @@
 
 import json
 import os
-import re
 from pathlib import Path
+from typing import Any
 
 from rigfleet.domain.failure import Failure
 from rigfleet.domain.pins import ModelFacts
 from rigfleet.domain.settings import HubModel, Secret
 from rigfleet.domain.text import decode
 from rigfleet.engines.interface import Engine
+from rigfleet.manifest.addresses import hub_model
 from rigfleet.resolve.hub import LARGEST_CONFIG, resolve_model
 
 HUB = "https://huggingface.co"
 HUB_VARIABLE, TOKEN_VARIABLE = "HF_ENDPOINT", "HF_TOKEN"
-REPO = re.compile(r"(?:https://huggingface\.co/)?([A-Za-z0-9][\w.-]*/[A-Za-z0-9][\w.-]*)/?")
 
 
 def hub_url() -> str:
     return (os.environ.get(HUB_VARIABLE) or HUB).rstrip("/")
 
 
+def model_named(name: str) -> dict[str, Any] | None:
+    """The keys of `model` for owner/name, or for a page of the hub."""
+    return hub_model(name) or (None if name.endswith(".json") else hub_model(f"hf://{name}"))
+
+
 def read_checkpoint(name: str, engine: Engine) -> tuple[ModelFacts, dict[str, int]]:
     """Its config.json, and the sizes of the files that the engine would load."""
-    path = Path(name).expanduser()
+    path = Path(os.path.expanduser(name))  # noqa: PTH111 (Path's own raises for an unknown user.)
     if name.lower().endswith(".gguf"):
         problem = "GGUF is llama.cpp's format, and this estimate is for vLLM."
         raise Failure(problem, "name a safetensors checkpoint.")
-    if path.exists():
+    if os.path.exists(path):  # noqa: PTH110 (Path's own raises for a name that is too long.)
         return _local(path, engine)
-    if name.endswith(".json") or not (repo := REPO.fullmatch(name)):
+    if not (named := model_named(name)):
         raise Failure(
             f"There is no file or folder {name}.",
             "name a model on the hub as owner/name, a model's folder, or a config.json.",
         )
     token = os.environ.get(TOKEN_VARIABLE)
-    model = HubModel(repo[1], token=Secret("env", TOKEN_VARIABLE) if token else None)
+    source = Secret("env", TOKEN_VARIABLE) if token else None
+    model = HubModel(named["repo"], named.get("revision", "main"), source)
     pin = resolve_model(model, engine, hub_url(), token)
     return pin.facts, {file.path: file.size for file in pin.files}
 
