@@ -11,7 +11,7 @@ from rigfleet.engines import vllm
 from rigfleet.manifest.validation import validate
 from rigfleet.planner.drivers.vendor import on_hardware
 from rigfleet.planner.steps import PackageSet
-from rigfleet.resolve import lock_file, resolver
+from rigfleet.resolve import lock_file, registry, resolver
 from tests.support.fleet import FleetFolder
 from tests.support.planning import IMAGE, cards, radeon, snapshot
 
@@ -22,7 +22,7 @@ def fleet(tmp_path, hub, monkeypatch):
     fleet, digests = FleetFolder(tmp_path), iter(range(10))
     hub.publish("acme/tiny")
     monkeypatch.setattr(
-        resolver,
+        registry,
         "resolve_image",
         lambda *_: replace(IMAGE, digest="sha256:" + str(next(digests)) * 64),
     )
