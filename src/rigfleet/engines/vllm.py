@@ -1,5 +1,6 @@
 """vLLM."""
 
+import json
 import re
 from collections.abc import Mapping, Sequence
 from importlib.resources import files
@@ -49,7 +50,12 @@ OTHER_FLAGS = {
     **dict.fromkeys(("nnodes", "node-rank", "master-addr", "master-port", "headless"), "nodes"),
 }
 # These have no --no- form, so `false` leaves them out.
-ONE_WAY_FLAGS = {"disable-log-stats", "aggregate-engine-logging", "grpc"}
+ONE_WAY_FLAGS = {
+    "disable-log-stats",
+    "aggregate-engine-logging",
+    "data-parallel-multi-port-external-lb",
+    "grpc",
+}
 
 ENVIRONMENT = {
     "HF_HUB_OFFLINE": "1",
@@ -156,8 +162,12 @@ def _words(flag: str, value: Any) -> list[str]:
         if flag.startswith("no-"):
             return [f"--{flag.removeprefix('no-')}"]
         return [] if flag in ONE_WAY_FLAGS else [f"--no-{flag}"]
+    if isinstance(value, list) and "." in flag:  # After a dot, it takes one word of JSON.
+        return [f"--{flag}={json.dumps(value)}"]
     if isinstance(value, list):
         return [f"--{flag}", *map(text, value)]
+    if flag == "config":  # Joined, it is accepted and the file is never read.
+        return [f"--{flag}", text(value)]
     # Joined, so that a value such as -1 is not read as a flag.
     return [f"--{flag}={text(value)}"]
 

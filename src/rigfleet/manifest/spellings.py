@@ -26,7 +26,8 @@ def _plain(value: Any, rule: dict[str, Any], path: KeyPath, problems: list[Probl
     if value is None:
         return None
     if rule.get("format") == "argument":
-        return _argument(value)
+        # What follows a dot in a flag is a key of a JSON map.
+        return _answers(value) if "." in str(path[-1]) else _argument(value)
     if rule.get("format") == "model":
         value = _model(value, path, problems)
     if _is_lone_entry(value, rule):
