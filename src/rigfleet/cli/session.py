@@ -84,7 +84,7 @@ class Session:
         refused = {name for name, rig in rigs.items() if rig.failure}
         has_work = any(rig.plan.steps for rig in rigs.values())
         if has_work and not yes:
-            _confirm()
+            confirm("Make these changes?")
         self._execute()
         if as_json:
             print_json(
@@ -109,7 +109,7 @@ class Session:
 def connected(
     file: Path, limit: Sequence[str], as_json: bool, request: Request
 ) -> Iterator[Session]:
-    verdict = read_manifest(file, request.upgrade)
+    verdict = read_manifest(file, request.upgrade, request.additions)
     if verdict.errors:
         if as_json:
             print_json({"hosts": {}, "errors": problems_as_json(verdict.errors)})
@@ -171,10 +171,10 @@ def _leave_at_once_on_ctrl_c(run: Run) -> None:
     signal.signal(signal.SIGINT, leave)
 
 
-def _confirm() -> None:
+def confirm(question: str) -> None:
     if not sys.stdin.isatty():
         raise Failure("Nothing was changed: there is no terminal to ask at.", "pass --yes.")
-    if not click.confirm("Make these changes?", err=True):
+    if not click.confirm(question, err=True):
         click.echo("Nothing was changed.", err=True)
         raise click.exceptions.Exit(1)
 

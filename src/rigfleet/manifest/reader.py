@@ -59,7 +59,11 @@ class _Composer(yaml_file.FastLoader):
 
 
 def read(file: Path) -> Document:
-    document, text = Document(), yaml_file.read_text(file, LIMITS)
+    return parse(yaml_file.read_text(file, LIMITS))
+
+
+def parse(text: str) -> Document:
+    document = Document()
     try:
         root = yaml.compose(text, _Composer)
     except yaml.MarkedYAMLError as error:

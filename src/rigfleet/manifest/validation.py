@@ -1,7 +1,7 @@
 """From a file to a fleet, or to every mistake in it at once."""
 
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path
@@ -55,8 +55,13 @@ def locate(default: Path = DEFAULT_MANIFEST) -> Path:
     return Path(os.environ.get(MANIFEST_VARIABLE) or default)
 
 
-def validate(file: Path, pinned: Callable[[], Profiles] = dict) -> Verdict:
-    """`pinned` gives what stands for the built-in profiles, and is asked only if one is used."""
+def validate(
+    file: Path, pinned: Callable[[], Profiles] = dict, additions: Mapping[str, Any] | None = None
+) -> Verdict:
+    """`pinned` gives what stands for the built-in profiles, and is asked only if one is used.
+
+    `additions` are taken as if they were written in the file, which must be valid without them.
+    """
     try:
         document = reader.read(file)
     except OSError as error:
@@ -65,6 +70,8 @@ def validate(file: Path, pinned: Callable[[], Profiles] = dict) -> Verdict:
     except Unreadable as error:
         return Verdict(file, [error.problem])
 
+    if additions:
+        document.data = _with(document.data, additions)
     if refusals := list(_reasons_to_stop(document.data)):
         return Verdict(file, _placed([*capped(document.problems), *refusals], document))
     spellings.normalise(document, schema.schema())
@@ -145,6 +152,12 @@ def _merge(
 
 def _with_origins(service: Merged) -> dict[str, Any]:
     return service.values | {"origins": service.origins()}
+
+
+def _with(data: Any, additions: Any) -> Any:
+    if not (isinstance(data, dict) and isinstance(additions, Mapping)):
+        return additions
+    return data | {key: _with(data.get(key), value) for key, value in additions.items()}
 
 
 def _without(value: Any, faulty: set[KeyPath], path: KeyPath) -> Any:

@@ -1,7 +1,8 @@
 """The manifest with built-in profiles as the lock has them, so a new rigfleet moves nothing."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from pathlib import Path
+from typing import Any
 
 from rigfleet.domain.failure import Failure
 from rigfleet.domain.settings import Profiles
@@ -11,8 +12,10 @@ from rigfleet.resolve import lock_file
 EVERYTHING = "all"
 
 
-def read_manifest(file: Path, upgrade: Collection[str] = ()) -> Verdict:
-    return validate(file, lambda: _pinned(lock_file.beside(file), upgrade))
+def read_manifest(
+    file: Path, upgrade: Collection[str] = (), additions: Mapping[str, Any] | None = None
+) -> Verdict:
+    return validate(file, lambda: _pinned(lock_file.beside(file), upgrade), additions)
 
 
 def _pinned(lock: Path, upgrade: Collection[str]) -> Profiles:

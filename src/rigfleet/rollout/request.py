@@ -2,8 +2,10 @@
 
 import getpass
 import socket
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
+from typing import Any
 
 
 def _user() -> str:
@@ -19,6 +21,8 @@ class Request:
     """Empty for all."""
     ends_holds: bool = False
     variant: str | None = None
+    additions: Mapping[str, Any] | None = None
+    """To the manifest, for this run alone."""
     release: str | None = None
     upgrade: tuple[str, ...] = ()
     locked: bool = False
