@@ -14,6 +14,7 @@ MODEL_DIR = "/model"
 CACHE_DIR = "/cache"
 PORT = 8000
 DRAIN_S = 30
+OFF = (False, "none")
 
 Objection = tuple[str, str]
 """A key of the service, and what is wrong with it."""
@@ -55,6 +56,10 @@ class Engine(ABC):
     """Prometheus metrics that are above zero while requests wait or run."""
     progress_metrics: tuple[str, ...] = ()
     """Those of which at least one moves while work gets done."""
+    feature_flags = NOTHING
+    """The flag that turns on `tools`, and the one for `reasoning`."""
+    prompt_cache_bytes = 0
+    """RAM that it may fill with past prompts, which is no leak."""
 
     @abstractmethod
     def image(self, service: Service) -> str:
@@ -71,6 +76,10 @@ class Engine(ABC):
     def objections(self, values: Mapping[str, Any]) -> Iterator[Objection]:
         """To a service's merged settings, offline."""
         return iter(())
+
+    def features(self, args: Mapping[str, Any]) -> frozenset[str]:
+        given = {flag.replace("_", "-") for flag, value in args.items() if value not in OFF}
+        return frozenset(name for name, flag in self.feature_flags.items() if flag in given)
 
     def configs(self, spec: Spec) -> Mapping[str, str]:
         """Files to write for the container, by their path in it."""

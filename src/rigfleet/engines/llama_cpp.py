@@ -1,6 +1,7 @@
 """llama.cpp's server."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from types import MappingProxyType
 from typing import Any
 
 from rigfleet.domain.release import Spec
@@ -46,6 +47,8 @@ class LlamaCpp(Engine):
     sizing = "slots"
     key_variable = "LLAMA_API_KEY"
     capacity_pattern = r"llama_kv_cache\w*: size = .*"
+    feature_flags = MappingProxyType({"tools": "jinja", "reasoning": "reasoning-format"})
+    prompt_cache_bytes = 8 << 30  # The default of its --cache-ram.
     work_metrics = ("llamacpp:requests_processing", "llamacpp:requests_deferred")
     progress_metrics = ("llamacpp:n_decode_total", "llamacpp:prompt_tokens_total")
 

@@ -1,6 +1,7 @@
 """SGLang."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from types import MappingProxyType
 from typing import Any
 
 from rigfleet.domain.failure import Failure
@@ -55,6 +56,7 @@ class Sglang(Engine):
     package = "sglang"
     key_variable = KEY_VARIABLE
     capacity_pattern = r"max_total_num_tokens=\d+"
+    feature_flags = MappingProxyType({"tools": "tool-call-parser", "reasoning": "reasoning-parser"})
     work_metrics = ("sglang:num_running_reqs", "sglang:num_queue_reqs")
     progress_metrics = ("sglang:generation_tokens_total", "sglang:num_used_tokens")
 

@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Mapping, Sequence
 from importlib.resources import files
+from types import MappingProxyType
 from typing import Any
 
 from rigfleet.domain.failure import Failure
@@ -85,6 +86,7 @@ class Vllm(Engine):
     capacity_pattern = r"KV cache size: [\d,]+ tokens|Maximum concurrency for .*?x"
     figure_patterns = FIGURES
     argument_check = (files(__package__) / "vllm_arguments.py").read_text()
+    feature_flags = MappingProxyType({"tools": "tool-call-parser", "reasoning": "reasoning-parser"})
     work_metrics = ("vllm:num_requests_running", "vllm:num_requests_waiting")
     # A long prefill counts no tokens until it ends, but the cache fills as it goes.
     progress_metrics = (

@@ -33,6 +33,11 @@ def take(id: str, who: str, since: str, pid: int | None) -> dict[str, str] | Non
     return None
 
 
+def is_taken() -> bool:
+    held = read_json(LEASE)
+    return bool(held and _stands(held))
+
+
 def _stands(lease: Any) -> bool:
     pid, started = lease["connection"]
     process = _process(pid)

@@ -6,6 +6,7 @@ import http.client
 import json
 import math
 import re
+from collections.abc import Callable
 from typing import Any
 
 PROMPT = "1, 2, 3, 4,"
@@ -42,19 +43,25 @@ def prove(endpoint: dict[str, Any], key: str | None, timeout: float) -> None:
     def post(path: str, body: dict[str, Any]) -> tuple[int, str]:
         return _request(endpoint, path, {"model": endpoint["model"], **body}, key, timeout)
 
-    if own := endpoint["ready"]:
+    judge(post, endpoint["ready"])
+
+
+def judge(post: Callable[[str, dict[str, Any]], tuple[int, str]], own: Any) -> str:
+    """Returns what proved right: the `own` request, a `generator` or an `embedder`."""
+    if own:
         status, text = post(own["path"], own["body"])
         # Parsed and written again, since servers may escape what `expect` spells out.
         if own["expect"] not in text + json.dumps(_parse(status, text), ensure_ascii=False):
             raise NotReady(f"answered without {own['expect']!r}: {text[:300]}")
-        return
+        return "own"
     status, text = post("/v1/completions", {"prompt": PROMPT, "max_tokens": 6, "temperature": 0})
     if status in (400, 404, 501):  # An embedder has no such route.
         embedding = post("/v1/embeddings", {"input": TEXTS})
         if embedding[0] == 200:
             _check_vectors(_parse(*embedding))
-            return
+            return "embedder"
     _check_continuation(_parse(status, text))
+    return "generator"
 
 
 def _check_continuation(answer: Any) -> None:

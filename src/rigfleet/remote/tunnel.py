@@ -23,10 +23,11 @@ class Tunnel:
     def __init__(self, shell: Shell, far_end: tuple[str, int], say: Callable[[str], None]) -> None:
         self._shell, self._far_end, self._say = shell, far_end, say
         self._reconnecting = threading.Lock()
+        self._server: StreamServer | None = None
 
     def open(self, port: int, or_any: bool) -> int:
         """Listens on this machine's loopback only. Returns the port."""
-        server = StreamServer((LOOPBACK, port), self._carry)
+        server = self._server = StreamServer((LOOPBACK, port), self._carry)
         try:
             server.start()
         except OSError as error:
@@ -35,6 +36,10 @@ class Tunnel:
             problem = f"Cannot listen on port {port} here: {error.strerror}."
             raise Failure(problem, "choose another --port.") from None
         return int(server.server_port)
+
+    def close(self) -> None:
+        if self._server:
+            self._server.close()
 
     def _carry(self, client: socket.socket, origin: tuple[str, int]) -> None:
         try:

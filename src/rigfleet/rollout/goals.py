@@ -1,5 +1,7 @@
 """What a deploy file aims at. A goal gives a host's plan from its latest snapshot."""
 
+from collections.abc import Mapping
+
 from pyinfra import context
 
 from rigfleet.domain.failure import Failure
@@ -19,11 +21,15 @@ from rigfleet.rollout.run import Run
 
 def serve(run: Run, rig: Rig) -> Plan:
     """The manifest, as far as holds allow. `start` and `use` change those holds."""
-    resolver, seen = run.resolver, rig.target.seen
-    host = on_hardware(rig.target.host, seen)
     changed_holds = _holds(run, rig)
     if (run.request.ends_holds or run.request.variant) and not changed_holds:
         return Plan()
+    return under_holds(run, rig, changed_holds)
+
+
+def under_holds(run: Run, rig: Rig, changed_holds: Mapping[str, Hold | None]) -> Plan:
+    resolver, seen = run.resolver, rig.target.seen
+    host = on_hardware(rig.target.host, seen)
     resolver.pin_names(host)
     lock = resolver.lock
     router = run.router.view(host) if run.router else None

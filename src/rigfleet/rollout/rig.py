@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from functools import partial
 
 from rigfleet.domain.failure import Failure
 from rigfleet.domain.snapshot import Snapshot
@@ -116,6 +117,17 @@ class Rig:
                     self._switch_round(part, prune_next, continues=number > 0)
                 self.plan = self._goal()
             self.switched = True
+
+    def pursue(self, goal: Callable[[], Plan]) -> None:
+        """A whole deploy of this host alone, which may be followed by another. It raises."""
+        self._goal, self.failure, self.switched, self._done = goal, None, False, []
+        staging = [partial(self.carry_out, role, "stage") for role in self.roles.values()]
+        pruning = [partial(self.carry_out, role, "prune") for role in self.roles.values()]
+        parts: list[Callable[[], None]] = [self.claim, *staging, self.check_staged, self.switch]
+        for part in parts + pruning:
+            part()
+            if self.failure:
+                raise self.failure
 
     def revert(self, why: Failure) -> None:
         with self.failing_alone():
