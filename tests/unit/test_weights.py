@@ -66,6 +66,7 @@ def test_a_file_that_two_revisions_share_is_stored_once(hub, fetch):
         (["cut", "cut"], [0, 1_500_000, 2_250_000]),
         (["stall"], [0, 1_500_000]),
         ([503, 429], [0, 0, 0]),
+        ([429] * 10, [0] * 11),
         (["corrupt"], [0, 0]),
         (["oversize"], [0, 0]),
         (["cut", "no ranges"], [0, 1_500_000, 0]),
@@ -76,6 +77,13 @@ def test_a_troubled_transfer_recovers(hub, fetch, monkeypatch, faults, requested
     hub.faults[FILE] = faults
     assert (fetch() / FILE).read_bytes() == hub.content(REPO, FILE)
     assert offsets(hub) == requested
+
+
+def test_a_file_too_large_for_one_answer_comes_in_parts(hub, fetch, monkeypatch):
+    monkeypatch.setattr(sources, "LARGEST_ANSWER", 2_900_000)
+    hub.largest_answer, hub.faults[FILE] = 2_900_000, [None, "cut"]
+    assert (fetch() / FILE).read_bytes() == hub.content(REPO, FILE)
+    assert offsets(hub)[:4] == [0, 290_000, 435_000, 725_000]
 
 
 def test_the_next_run_resumes_a_download_that_gave_up(hub, fetch):

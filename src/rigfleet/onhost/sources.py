@@ -13,6 +13,8 @@ from urllib.parse import quote
 
 STALL_S = 20
 NEARBY_CONNECT_S = 5
+# The hub's CDN answers 400 to a request for more than this of one file.
+LARGEST_ANSWER = 50 * 10**9
 HUB_CACHE = ".cache/huggingface/hub"
 
 
@@ -28,7 +30,8 @@ class Source:
         process = subprocess.Popen(
             [
                 *("curl", "--disable", "--config", "-", "--silent", "--show-error", "--fail"),
-                *("--continue-at", str(offset), "--write-out", "%{stderr}%{http_code}"),
+                *self._part(file["size"], offset),
+                *("--write-out", "%{stderr}%{http_code}"),
                 *("--speed-limit", "1000", "--speed-time", str(STALL_S)),
                 *self._request(file),
             ],
@@ -43,6 +46,11 @@ class Source:
                 escaped = self._token.replace("\\", "\\\\").replace('"', '\\"')
                 config.write(f'header = "Authorization: Bearer {escaped}"\n'.encode())
         return process
+
+    def _part(self, size: int, offset: int) -> list[str]:
+        if size <= LARGEST_ANSWER:
+            return ["--continue-at", str(offset)]
+        return ["--range", f"{offset}-{min(offset + LARGEST_ANSWER // 10, size) - 1}"]
 
     def _request(self, file: dict[str, Any]) -> list[str]:
         return [
@@ -60,6 +68,9 @@ class Nearby(Source):
         super().__init__(name, url, token, {})
         self._pin = ["--insecure", "--pinnedpubkey", f"sha256//{key_hash}"] if key_hash else []
         self.tries_without_progress = 1 if key_hash else self.tries_without_progress
+
+    def _part(self, size: int, offset: int) -> list[str]:
+        return ["--continue-at", str(offset)]
 
     def _request(self, file: dict[str, Any]) -> list[str]:
         direct = ["--noproxy", "*", "--connect-timeout", str(NEARBY_CONNECT_S)]

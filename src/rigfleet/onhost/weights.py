@@ -20,6 +20,9 @@ REPORT_EVERY_S = 5
 CHUNK = 1 << 20
 LONGEST_HEADER = 100_000_000
 
+# The hub counts requests in windows of five minutes.
+LIMIT_WAIT_S, LIMIT_WAITS = 30, 11
+
 CURL_HTTP_ERROR, CURL_TIMEOUT, CURL_CANNOT_RESUME = 22, 28, 33
 
 
@@ -156,11 +159,18 @@ class Download:
 
     def _transfer(self, source: Source) -> None:
         """Fill the partial file, resuming for as long as each try gets further."""
-        furthest, fruitless = self.received, 0
+        furthest, fruitless, waits = self.received, 0, 0
         while self.received < self.size and not self.cancelled:
             code, status, message = self._curl(source)
+            if (code, status) == (0, "206") and self.received > furthest:
+                furthest, fruitless = self.received, 0
+                continue  # A very large file comes in parts.
             if code == 0 or self.received >= self.size or self.cancelled:
                 return
+            if status == "429" and (waits := waits + 1) <= LIMIT_WAITS:
+                self.say(f"{source.name} is limiting requests; {self.path} waits {LIMIT_WAIT_S} s")
+                time.sleep(LIMIT_WAIT_S)
+                continue
             if code == CURL_HTTP_ERROR and status in ("401", "403", "404"):
                 raise self._denied(status)
             if code == CURL_CANNOT_RESUME:
