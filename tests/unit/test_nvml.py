@@ -22,7 +22,7 @@ def survey(tmp_path):
     gpus.build_nvml("595.91.07", tmp_path / "libnvidia-ml.so.1")
 
     def survey(loaded, cards):
-        (tmp_path / "nvml").write_text(nvml_table(loaded, cards))
+        (tmp_path / "nvml").write_text(nvml_table(loaded, cards), "latin-1")
         env = {"LD_LIBRARY_PATH": str(tmp_path), "SIMULATED_GPUS": str(tmp_path)}
         return json.loads(
             subprocess.check_output([sys.executable, "-c", SURVEY], env=os.environ | env)
@@ -45,6 +45,11 @@ def test_cards_come_in_pci_order_with_their_links(survey):
         ("PHB", 0, False),
         ("PHB", 4, True),
     ]
+
+
+def test_a_name_that_is_no_text_does_not_hide_the_card(survey):
+    found = survey("595.91.07", [gpus.card("01", "\xf8\x95")])
+    assert ([each["name"] for each in found["gpus"]], found["error"]) == (["NVIDIA GPU"], None)
 
 
 def test_a_version_mismatch_is_reported_not_raised(survey):

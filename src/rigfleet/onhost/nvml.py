@@ -87,7 +87,7 @@ def _gpu(address: str, handle: Any) -> dict[str, Any]:
     return {
         "address": address,
         "uuid": pynvml.nvmlDeviceGetUUID(handle),
-        "name": pynvml.nvmlDeviceGetName(handle),
+        "name": _name(handle),
         "memory": memory.total if memory else 0,
         "bar1": bar1.bar1Total if bar1 else None,
         # A monitor that is asleep is still attached.
@@ -97,6 +97,13 @@ def _gpu(address: str, handle: Any) -> dict[str, Any]:
         ),
         "capability": ".".join(map(str, capability)) if capability else None,
     }
+
+
+def _name(handle: Any) -> str:
+    try:
+        return str(pynvml.nvmlDeviceGetName(handle))
+    except UnicodeDecodeError:  # Under WSL, driver 555 answers with bytes that are no text.
+        return "NVIDIA GPU"
 
 
 def _load(handle: Any) -> dict[str, Any]:
