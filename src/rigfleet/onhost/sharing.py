@@ -11,6 +11,7 @@ import ssl
 import sys
 import threading
 import time
+from email.message import Message
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from typing import Any
@@ -63,6 +64,11 @@ def serve(
             time.sleep(1)
 
 
+def bears(headers: Message, token: str) -> bool:
+    given = headers.get("Authorization", "")
+    return hmac.compare_digest(given.encode(), f"Bearer {token}".encode())
+
+
 class _Server(ThreadingHTTPServer):
     def __init__(
         self, address: str, client: str, token: str, files: dict[str, Path], context: ssl.SSLContext
@@ -90,10 +96,8 @@ class _Handler(BaseHTTPRequestHandler):
     connection: socket.socket
 
     def do_GET(self) -> None:
-        given, file = self.headers.get("Authorization", ""), self.server.files.get(self.path)
-        if not (
-            hmac.compare_digest(given.encode(), f"Bearer {self.server.token}".encode()) and file
-        ):
+        file = self.server.files.get(self.path)
+        if not (bears(self.headers, self.server.token) and file):
             self.send_error(404)
             return
         start = re.fullmatch(r"bytes=(\d+)-", self.headers.get("Range", ""))

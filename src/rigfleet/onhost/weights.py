@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import errno
-import json
 import os
 import time
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
 from pathlib import Path
 from typing import IO, Any
 
+from . import safetensors
 from .layout import DataDir
 from .sources import Nearby, Source, cached_copies
 from .store import VERIFIED_AT, is_verified, new_hash
@@ -18,7 +18,6 @@ from .system import Refusal, Say, attempt, sync, write_json
 PARALLEL_FILES = 4
 REPORT_EVERY_S = 5
 CHUNK = 1 << 20
-LONGEST_HEADER = 100_000_000
 
 # The hub counts requests in windows of five minutes.
 LIMIT_WAIT_S, LIMIT_WAITS = 30, 11
@@ -59,12 +58,14 @@ def fetch(
             "free some space, or set `data_dir` to a larger disk, and run again.",
         ) from None
     for file in model["files"]:
-        if flaw := _flaw(data.blobs / file["hash"], file["path"]):
+        # A bad upload has the hash that the hub lists.
+        blob = data.blobs / file["hash"]
+        if file["path"].endswith(".safetensors") and (flaw := safetensors.flaw_in(blob)):
             raise Refusal(
                 f"{file['path']} of {model['repo']} is damaged upstream: {flaw}.",
                 "choose another `model.revision`, or another checkpoint.",
             )
-        _link(data.blobs / file["hash"], data.weights / id / file["path"])
+        _link(blob, data.weights / id / file["path"])
 
 
 class Download:
@@ -227,24 +228,6 @@ def _complete(downloads: list[Download], say: Say) -> None:
         finally:
             for download in downloads:
                 download.cancelled = True
-
-
-def _flaw(blob: Path, name: str) -> str | None:
-    """A bad upload has the hash that the hub lists."""
-    if not name.endswith(".safetensors"):
-        return None
-    with blob.open("rb") as content:
-        start = content.read(8)
-        if start == b"version ":
-            return "it is a Git LFS pointer"
-        length = int.from_bytes(start, "little")
-        try:
-            tensors = json.loads(content.read(length if length < LONGEST_HEADER else 0)).values()
-            end = max(each["data_offsets"][1] for each in tensors if "data_offsets" in each)
-        except (ValueError, LookupError, TypeError, AttributeError):
-            return None  # The engine is the judge of a header that we cannot read.
-    missing = 8 + length + end - blob.stat().st_size
-    return f"it is {missing} bytes shorter than its header says" if missing > 0 else None
 
 
 def _seal(file: Path) -> None:

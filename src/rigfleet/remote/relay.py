@@ -13,6 +13,7 @@ import paramiko
 
 from rigfleet.domain.failure import Failure
 from rigfleet.domain.settings import LOOPBACK
+from rigfleet.onhost.sharing import bears
 
 PASSED_ON = ("content-length", "content-range")
 
@@ -51,12 +52,7 @@ def _answer(urls: Mapping[str, str], token: str, hub_token: str | None, channel:
         request = channel.makefile("rb")
         _, path, _ = request.readline(1000).decode().split()
         asked, url = parse_headers(request), urls.get(path.lstrip("/"))
-        if not (
-            url
-            and secrets.compare_digest(
-                asked.get("Authorization", "").encode(), f"Bearer {token}".encode()
-            )
-        ):
+        if not (url and bears(asked, token)):
             channel.sendall(b"HTTP/1.0 404 Not Found\r\n\r\n")
             return
         headers = {"Accept-Encoding": "identity", "Range": asked["Range"]}
