@@ -2,6 +2,8 @@
 
 import hashlib
 import json
+import random
+import re
 import threading
 from pathlib import Path
 
@@ -10,6 +12,7 @@ import pytest
 
 from rigfleet.lab.registry import Registry
 from tests.standins import engine
+from tests.support.faults import cut_link
 from tests.support.fleet import RIGFLEET, read_until
 from tests.support.ssh import eventually
 
@@ -262,6 +265,43 @@ def test_logs_follow_new_lines(box, fleet):
             assert "stopping gracefully" in read_until(process, "listening on 8000")
         finally:
             process.kill()
+
+
+@pytest.fixture
+def slow_downloads(box, fleet, lab, lab_hub, request):
+    """A new image and new weights, behind a link that would take many minutes over either."""
+    name = request.node.name[5:25].strip("_")
+    noise = random.Random(name).randbytes(20_000_000)
+    lab_hub.publish(f"acme/{name}", files={"model.safetensors": noise})
+    image = engine.publish(lab.registry, name, padding=noise)
+    fleet.describe([box], chat={"model": f"acme/{name}", "image": image})
+    box.lab_host.limit_downloads(megabits=0.5)
+    yield
+    box.lab_host.limit_downloads(None)
+
+
+def downloads_on(box):
+    return set(re.findall(r"rigfleet_(pull|download)", box.run("ls /run/systemd/transient")))
+
+
+def test_the_image_and_the_weights_arrive_side_by_side(box, fleet, slow_downloads):
+    with fleet.start([*RIGFLEET, "apply", "--yes"]) as deploy:
+        eventually(lambda: downloads_on(box) == {"pull", "download"})
+        eventually(lambda: box.run("find /var/lib/rigfleet -name '*.partial' -size +0"))
+        assert downloads_on(box) == {"pull", "download"}
+        cut_link(deploy, box)
+        box.lab_host.limit_downloads(None)
+        output = deploy.communicate(timeout=300)[0]
+    assert deploy.returncode == 0, output
+    assert "we reconnect" in output
+
+
+def test_a_failed_download_stops_the_one_beside_it(box, fleet, lab_hub, slow_downloads):
+    lab_hub.faults["model.safetensors"] = [404]
+    output = fleet.deploy().failed().output
+    assert "The hub no longer has model.safetensors" in output
+    assert output.count("Next: ") == 1
+    assert downloads_on(box) == set()
 
 
 def test_a_token_and_a_key_appear_nowhere(box, fleet, lab_hub):

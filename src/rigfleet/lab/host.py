@@ -108,6 +108,14 @@ class LabHost:
             last_lines(self._log.read_text(errors="replace")),
         )
 
+    def limit_downloads(self, megabits: float | None) -> None:
+        """Per second. None lifts the limit."""
+        succeeds("tc", "qdisc", "delete", "dev", self.link, "root")
+        if megabits:
+            burst = max(int(megabits * 1250), 16_000)  # Bytes in 10 ms.
+            bucket = ("rate", f"{megabits}mbit", "burst", str(burst), "latency", "50ms")
+            run("tc", "qdisc", "add", "dev", self.link, "root", "tbf", *bucket)
+
     def stop(self) -> None:
         """Cut the power."""
         cgroups.kill(self.cgroup)

@@ -28,6 +28,12 @@ def start(name: str, id: str, action: str, request: dict[str, Any], preempt: boo
     return follow(name, id, 0)
 
 
+def stop(name: str, id: str) -> None:
+    with locked(f"start-{name}"):
+        if _folder(name, id).exists() and is_running(name):
+            attempt("systemctl", "stop", _unit(name))
+
+
 def _launch(name: str, folder: Path, job: dict[str, Any], preempt: bool) -> None:
     if preempt and is_running(name):
         attempt("systemctl", "stop", _unit(name))

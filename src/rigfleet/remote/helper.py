@@ -6,8 +6,10 @@ import secrets
 import shlex
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
+from gevent import GreenletExit
 from pydantic import TypeAdapter
 
 from rigfleet.domain.failure import Failure
@@ -98,11 +100,21 @@ class Helper:
         """Run a function detached from SSH, and follow it across a lost link.
 
         `preempt` stops an earlier job of this name. Without it, that job is a reason to refuse.
+        A job that may be preempted is also stopped if the greenlet that follows it is killed.
         """
         job = {"name": name, "id": secrets.token_hex(6)}
-        news = self._patiently(
-            say, "jobs.start", **job, action=function, request=request, preempt=preempt
-        )
+        try:
+            news = self._patiently(
+                say, "jobs.start", **job, action=function, request=request, preempt=preempt
+            )
+            return self._follow(job, news, say)
+        except GreenletExit:
+            if preempt:
+                with suppress(Failure):
+                    self.call("jobs.stop", **job)
+            raise
+
+    def _follow(self, job: dict[str, str], news: Any, say: Callable[[str], None]) -> Any:
         seen = 0
         while True:
             for line in news["lines"]:

@@ -1,5 +1,6 @@
 """Commands as root on one host."""
 
+import threading
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -45,6 +46,7 @@ class Shell:
     def __init__(self, host: Host, password: Callable[[], str | None]) -> None:
         self._host = host
         self._password = password
+        self._reconnecting = threading.Lock()
 
     @property
     def _sudo(self) -> dict[str, Any]:
@@ -91,6 +93,11 @@ class Shell:
 
     def reconnect(self, until: float) -> bool:
         """Keep trying until that time on the monotonic clock."""
+        lost = self.transport
+        with self._reconnecting:  # Jobs that run side by side lose their link together.
+            return self.transport not in (lost, None) or self._connect_afresh(until)
+
+    def _connect_afresh(self, until: float) -> bool:
         while time.monotonic() < until:
             if client := getattr(self._host.connector, "client", None):
                 client.close()

@@ -22,7 +22,7 @@ from rigfleet.planner.steps import (
 from rigfleet.remote.shell import LinkLost
 from rigfleet.roles.role import Role, Target
 from rigfleet.roles.service import switch
-from rigfleet.rollout import doctor
+from rigfleet.rollout import doctor, side_by_side
 from rigfleet.rollout.lease import Lease
 from rigfleet.rollout.request import Request
 from rigfleet.rollout.router import RouterLink
@@ -93,7 +93,7 @@ class Rig:
             if isinstance(self.next_step(role, phase), Deferred):
                 self._look_again()  # It may have waited for another host.
             while step := self.next_step(role, phase):
-                self._perform(role, step)
+                self._perform(step)
                 if phase == "prune":
                     break  # What Docker would not delete is left for the next time.
 
@@ -110,7 +110,7 @@ class Rig:
             for role in self.roles.values():
                 while step := self._next_in_gate(role):
                     with self._draining_for(step):
-                        self._perform(role, step)
+                        self._perform(step)
             if steps := [s for s in self.plan.steps if isinstance(s, SwitchStep | Conflict)]:
                 prune_next = bool(self.plan.due("prune")) or self.target.snapshot.pruning_is_due
                 for number, part in enumerate(rounds_of(steps, self.target.snapshot)):
@@ -190,7 +190,13 @@ class Rig:
         due = (step for step in self.plan.steps if step.role == role.name and step.phase != "prune")
         return next((step for step in due if not isinstance(step, SwitchStep | Conflict)), None)
 
-    def _perform(self, role: Role, step: Step) -> None:
+    def _perform(self, step: Step) -> None:
+        due = [each for each in self.plan.due("stage") if each.role in self.roles]
+        side_by_side.travel(side_by_side.lanes_from(step, due), self._hand_to_role)
+        # An exit status is no proof, and later steps need what this one brought.
+        self._look_again()
+
+    def _hand_to_role(self, step: Step) -> None:
         if isinstance(step, Deferred) or step in self._done:
             raise Failure(
                 f"This is still to do, though the commands for it succeeded: {step.change}.",
@@ -199,10 +205,8 @@ class Rig:
         self._hold()
         self._has_acted = True
         self.target.say(str(step.change))
-        role.handlers[type(step)](self.target, step)
+        self.roles[step.role].handlers[type(step)](self.target, step)
         self._done.append(step)
-        # An exit status is no proof, and later steps need what this one brought.
-        self._look_again()
 
     def _hold(self) -> None:
         if isinstance(self.target.seen, Snapshot):  # Until Python is there, apt's own lock must do.
