@@ -29,8 +29,9 @@ def write_config(target: Target, step: steps.WriteConfig) -> None:
     path = CONFIG_FILES[step.name]
     target.put(path, (files(__package__) / f"{step.name}.conf").read_text())
     if command := AFTER_WRITING.get(step.name):
+        problem = f"{path} was written, but did not take effect."
         try:
-            target.shell.run(command, f"{path} was written, but did not take effect.")
+            target.once(command, lambda: target.shell.run(command, problem))
         except Failure:
             target.put(path, None)  # Or the next run would think that it had.
             raise

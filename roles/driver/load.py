@@ -32,8 +32,8 @@ KERNEL_LOG = "journalctl -kq -o cat | grep -iE 'nvrm|nouveau|amdgpu' | tail"
 def bring_up(target: Target, for_kernel: bool) -> None:
     """With `for_kernel`, a new kernel is a reason to reboot."""
     snapshot = target.snapshot
-    if not snapshot.driver.loaded:
-        # Again, in case an earlier run was cut short between the blacklist and this command.
+    if not (snapshot.driver.loaded or INITRAMFS in target.once):
+        # In case an earlier run was cut short between the blacklist and this command.
         target.shell.run(INITRAMFS, "The driver's settings do not take effect.")
     if "amdgpu" in snapshot.installed:
         target.shell.attempt("dkms autoinstall")
