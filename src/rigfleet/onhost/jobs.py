@@ -52,9 +52,9 @@ def _launch(name: str, folder: Path, job: dict[str, Any], preempt: bool) -> None
         *("systemd-run", "--quiet", "--collect", f"--unit={_unit(name)}"),
         f"--description=rigfleet's {name}",
         f"--property=StandardInput=file:{folder}/call",
-        f"--property=ExecStopPost={sys.executable} -I {helper} jobs.clean_up",
+        f"--property=ExecStopPost={sys.executable} -IS {helper} jobs.clean_up",
         "--property=TimeoutStopSec=120",
-        *(sys.executable, "-I", helper, "jobs.execute"),
+        *(sys.executable, "-IS", helper, "jobs.execute"),
     )
 
 

@@ -7,7 +7,6 @@ import importlib
 import json
 import os
 import sys
-import traceback
 from typing import Any
 
 from .system import Refusal
@@ -42,6 +41,8 @@ def _explain(action: str, error: Exception) -> Refusal:
         return Refusal(f"The disk is full{where}.", "free some space and run again.")
     if isinstance(error, OSError) and error.filename:
         return Refusal(f"{error.filename}: {error.strerror}.", "mend that and run again.")
+    import traceback  # Each call of the helper would pay for it.
+
     return Refusal(
         f"rigfleet's helper failed in {action}.",
         "run again, and report this as a bug if it repeats.",

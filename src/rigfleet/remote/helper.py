@@ -31,7 +31,7 @@ NOT_INSTALLED, NO_PYTHON = "rigfleet-not-installed", "rigfleet-no-python"
 PYTHON_TEST = "import ctypes, http.client, json, sys, zipfile; sys.exit(sys.version_info < (3, 9))"
 CALL = f"""\
 if [ -f {{folder}}/__main__.py ] && command -v python3 >/dev/null; then
-  exec python3 -IB {{folder}} {{action}}
+  exec python3 -IBS {{folder}} {{action}}
 fi
 cat >/dev/null
 if python3 -I -c '{PYTHON_TEST}' 2>/dev/null; then echo {NOT_INSTALLED}

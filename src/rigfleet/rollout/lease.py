@@ -1,5 +1,6 @@
 """Holding a host for one run, so that a second deploy is refused."""
 
+import math
 import secrets
 import time
 from contextlib import suppress
@@ -35,8 +36,7 @@ class Lease:
         link, when = self._last_taken
         if self._heartbeat and link is self._shell.transport and time.monotonic() < when + FRESH_S:
             return
-        self._last_taken = self._shell.transport, time.monotonic()
-        if holder := self._helper.call("lease.take", **self._terms):
+        if holder := self._ask():
             self.let_lapse()
             raise Busy(
                 f"Another deploy holds this host: {holder['who']}, since {holder['since']}.",
@@ -55,4 +55,11 @@ class Lease:
         while True:
             gevent.sleep(LIFETIME_S / 3)
             with suppress(Failure):  # Whatever the run is doing will meet the same trouble.
-                self._helper.call("lease.take", **self._terms)
+                self._ask()
+
+    def _ask(self) -> dict[str, str] | None:
+        """Returns the other run that holds it, if one does."""
+        asked = self._shell.transport, time.monotonic()
+        holder: dict[str, str] | None = self._helper.call("lease.take", **self._terms)
+        self._last_taken = (None, -math.inf) if holder else asked
+        return holder
