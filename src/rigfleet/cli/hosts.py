@@ -1,8 +1,8 @@
 """The way in to `session`, which must not be imported before gevent has patched the process."""
 
 import os
-from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -22,22 +22,12 @@ def connect(
 
 def patch_process() -> None:
     """Before anything imports `ssl`."""
+    from importlib import metadata
+
     from gevent import monkey
 
     if not monkey.is_module_patched("socket"):
-        with _one_scan_for_plugins():
-            monkey.patch_all()
+        # gevent and pyinfra look for plugins thirty times, each time in every installed package.
+        metadata.entry_points = metadata.entry_points().select
+        monkey.patch_all()
     os.environ["PYINFRA_PROGRESS"] = "off"
-
-
-@contextmanager
-def _one_scan_for_plugins() -> Iterator[None]:
-    """gevent would read the metadata of every installed package 25 times."""
-    from importlib import metadata
-
-    scan = metadata.entry_points
-    metadata.entry_points = scan().select
-    try:
-        yield
-    finally:
-        metadata.entry_points = scan

@@ -9,4 +9,7 @@ import yaml
 
 @cache
 def table(name: str) -> Any:
-    return yaml.safe_load((files(__package__) / f"{name}.yaml").read_text())
+    return yaml.load(
+        (files(__package__) / f"{name}.yaml").read_text(),
+        getattr(yaml, "CSafeLoader", yaml.SafeLoader),
+    )

@@ -137,6 +137,7 @@ def _jump_host(jump: str, config_file: str | None) -> SSHClient:
     return client
 
 
+@cache
 def _lookup(name: str, config_file: str | None) -> dict[str, Any]:
     config = get_ssh_config(config_file)
     return dict(config.lookup(name)) if config else {}

@@ -30,15 +30,18 @@ def plan(goal: Callable[[Run, Rig], Plan]) -> None:
 def stage(role: Role) -> None:
     _, rig = _current()
     rig.roles[role.name] = role
-    _carry_out(role=role, phase="stage", name=role.title)
+    if _takes_part():
+        _carry_out(role=role, phase="stage", name=role.title)
 
 
 def switch() -> None:
-    _switch(name="Switch services")
+    if _takes_part():
+        _switch(name="Switch services")
 
 
 def prune(role: Role, title: str = "Prune old releases") -> None:
-    _carry_out(role=role, phase="prune", name=title)
+    if _takes_part():
+        _carry_out(role=role, phase="prune", name=title)
 
 
 def meet(run: Run, state: State) -> None:
@@ -53,6 +56,12 @@ def _current() -> tuple[Run, Rig]:
     run = run_of(host)
     run.once(meet, partial(meet, run, host.state))
     return run, run.rigs[host.name]
+
+
+def _takes_part() -> bool:
+    """An idle operation costs pyinfra more than the host's probe and plan cost us."""
+    _, rig = _current()
+    return bool(rig.plan.steps or rig.failure)
 
 
 def _command(rig: Rig, work: Callable[[], None]) -> FunctionCommand:
