@@ -39,12 +39,18 @@ def vendors(lab, tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def boot(lab):
-    """Boots a host for this module, with Docker unless it is `bare`. `prepare` may add files."""
+    """Boots a host for this module, with Docker unless it is `bare`. `prepare` may add files.
+
+    Without `debian`, apt knows no packages but the vendors', which makes it ten times as fast.
+    """
     booted = []
 
-    def boot(prepare=None, password=None, suite="trixie", bare=False):
+    def boot(prepare=None, password=None, suite="trixie", bare=False, debian=True):
         host = lab.add_host(suite, () if bare else WITH_DOCKER)
         booted.append(host)
+        if not debian:
+            (host.files / "etc/apt").mkdir()
+            (host.files / "etc/apt/sources.list").touch()
         if prepare:
             prepare(host.files)
         host.start()

@@ -21,7 +21,7 @@ apt-get install -y nvidia-kernel-open-dkms nvidia-driver-cuda
 
 @pytest.fixture(scope="module")
 def boxes(boot):
-    return [boot(partial(gpus.fit, cards=CARDS, nouveau=None)) for _ in range(2)]
+    return [boot(partial(gpus.fit, cards=CARDS, nouveau=None), debian=False) for _ in range(2)]
 
 
 @pytest.fixture(scope="module")

@@ -171,7 +171,7 @@ class TestWithoutAReboot:
     @pytest.fixture(scope="class")
     @classmethod
     def box(cls, boot):
-        return boot(partial(gpus.fit, cards=BRIDGED_PAIR, nouveau="idle"), bare=True)
+        return boot(partial(gpus.fit, cards=BRIDGED_PAIR, nouveau="idle"), debian=False)
 
     def test_a_key_with_another_fingerprint_is_refused(self, box, gpu_fleet):
         fleet = gpu_fleet()

@@ -24,7 +24,7 @@ LISTED = {"conflicts": ["ollama.service"]}
 
 @pytest.fixture(scope="module")
 def box(boot):
-    box = boot(partial(gpus.fit, cards=CARDS, nouveau=None))
+    box = boot(partial(gpus.fit, cards=CARDS, nouveau=None), debian=False)
     box.run(f"echo '{OLLAMA}' > /etc/systemd/system/ollama.service; systemctl enable --now ollama")
     return box
 

@@ -16,22 +16,12 @@ SITE = "/usr/lib/python3/dist-packages"
 PACKAGE = f"{SITE}/vllm"
 GREETING = b"def greet():\n    return 'stock'\n"
 GREETING_SHA256 = hashlib.sha256(GREETING).hexdigest()
+# Every test host pulls and unpacks what is left.
 UNUSED = (
-    "usr/share/zoneinfo",
-    "usr/share/info",
-    "usr/share/perl5",
-    "usr/lib/*/perl-base",
-    "usr/bin/perl*",
-    "usr/lib/*/libapt*",
-    "usr/lib/apt",
-    "usr/lib/*/libgnutls*",
-    "usr/sbin",
-    "var/cache",
-    "usr/share/doc",
-    "usr/share/locale",
-    "usr/share/man",
-    "var/lib/dpkg",
-    "usr/lib/*/gconv",
+    *("usr/share", "usr/sbin", "usr/lib/apt", "var/cache", "var/lib/dpkg", "usr/bin/perl*"),
+    *(f"usr/lib/*/{name}" for name in ("perl*", "libperl*", "libapt*", "libgnutls*", "gconv")),
+    *(f"usr/lib/*/{name}*" for name in ("libdb-", "libunistring", "libp11-kit", "security")),
+    *(f"usr/lib/python3.*/{name}" for name in ("pydoc_data", "test", "unittest", "lib2to3")),
 )
 
 
@@ -58,7 +48,8 @@ def publish(registry, tag="0.22.0", version="0.22.0", padding=b"", cuda="13.0"):
 
 
 def root_layer():
-    return cached("standin-root", _build_root) / "root.tar"
+    recipe = hashlib.sha256(" ".join(UNUSED).encode()).hexdigest()[:8]
+    return cached(f"standin-root-{recipe}", _build_root) / "root.tar"
 
 
 def _build_root(folder):

@@ -17,6 +17,12 @@ Type=oneshot
 RemainAfterExit=yes
 ExecStart=/usr/local/lib/simulated-gpus/boot
 """
+# Each probe calls it, as `modinfo -k KERNEL ...`, so it does without Python.
+MODINFO = """\
+#!/bin/sh
+case " $* " in *" nvidia "*) cat "/lib/modules/$2/updates/dkms/nvidia.ko" 2>/dev/null && exit;; esac
+echo "modinfo: ERROR: Module not found." >&2; exit 1
+"""
 
 
 def card(bus, name="NVIDIA GeForce RTX 3090", gib=24, **facts):
@@ -51,7 +57,7 @@ def fit(files, cards, nouveau, radeons=()):
         "etc/systemd/system/simulated-gpus.service": BOOT_UNIT,
         "usr/local/lib/simulated-gpus/boot": program,
         "usr/local/sbin/modprobe": program,
-        "usr/local/sbin/modinfo": program,
+        "usr/local/sbin/modinfo": MODINFO,
         "usr/local/sbin/dkms": program,
         "usr/local/sbin/update-initramfs": program,
     }.items():

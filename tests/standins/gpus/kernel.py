@@ -1,7 +1,7 @@
-#!/usr/bin/python3
+#!/usr/bin/python3 -IS
 """The kernel's side of simulated GPUs, for the rig in /etc/simulated-gpus.json.
 
-It runs at boot, and under the names modprobe, modinfo, dkms, update-initramfs and nvidia-ctk.
+It runs at boot, and under the names modprobe, dkms, update-initramfs and nvidia-ctk.
 """
 
 import ctypes
@@ -91,12 +91,6 @@ def modprobe(*arguments):
         (STATE / "nvml").write_text(nvml_table(version, cards))
         for name in ("-uvm", *range(len(cards))):
             _device(f"/dev/nvidia{name}")
-
-
-def modinfo(*arguments):
-    if "nvidia" not in arguments or not (module := _module(arguments[1])).exists():
-        sys.exit("modinfo: ERROR: Module not found.")
-    print(module.read_text().strip())
 
 
 def dkms(*arguments):
