@@ -269,13 +269,13 @@ def test_logs_follow_new_lines(box, fleet):
 
 @pytest.fixture
 def slow_downloads(box, fleet, lab, lab_hub, request):
-    """A new image and new weights, behind a link that would take many minutes over either."""
+    """A new image and new weights, behind a link that would take minutes over either."""
     name = request.node.name[5:25].strip("_")
     noise = random.Random(name).randbytes(20_000_000)
     lab_hub.publish(f"acme/{name}", files={"model.safetensors": noise})
     image = engine.publish(lab.registry, name, padding=noise)
     fleet.describe([box], chat={"model": f"acme/{name}", "image": image})
-    box.lab_host.limit_downloads(megabits=0.5)
+    box.lab_host.limit_downloads(megabits=1)
     yield
     box.lab_host.limit_downloads(None)
 
@@ -284,10 +284,11 @@ def downloads_on(box):
     return set(re.findall(r"rigfleet_(pull|download)", box.run("ls /run/systemd/transient")))
 
 
-def test_the_image_and_the_weights_arrive_side_by_side(box, fleet, slow_downloads):
+def test_the_image_and_the_weights_arrive_side_by_side(box, fleet, lab_hub, slow_downloads):
+    lab_hub.downloads.clear()
     with fleet.start([*RIGFLEET, "apply", "--yes"]) as deploy:
-        eventually(lambda: downloads_on(box) == {"pull", "download"})
-        eventually(lambda: box.run("find /var/lib/rigfleet -name '*.partial' -size +0"))
+        eventually(lambda: "model.safetensors" in str(lab_hub.downloads))
+        eventually(lambda: "pull" in downloads_on(box))
         assert downloads_on(box) == {"pull", "download"}
         cut_link(deploy, box)
         box.lab_host.limit_downloads(None)

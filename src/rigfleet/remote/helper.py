@@ -141,6 +141,8 @@ def _reply(function: str, output: Output) -> Any:
     for line in output.stdout.split("\n"):
         if line.startswith(REPLY):
             return json.loads(line.removeprefix(REPLY))
+    if not output.tail:  # A dying sshd can close the channel some time before the connection.
+        raise LinkLost(f"{function} was cut off")
     raise Failure(
         f"rigfleet's helper gave no reply to {function}.", "mend what it reports.", output.tail
     )
