@@ -6,6 +6,7 @@ import random
 import re
 import threading
 from dataclasses import dataclass, field
+from functools import lru_cache
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qs, unquote, urlsplit
 
@@ -71,12 +72,24 @@ class Hub:
         return self.repos[repo].commits[self.repos[repo].head][name]
 
 
+@lru_cache(16)
+def _git_id(data):
+    return hashlib.sha1(b"blob %d\0%b" % (len(data), data)).hexdigest()
+
+
+@lru_cache(16)
+def _sha256(data):
+    return hashlib.sha256(data).hexdigest()
+
+
 class _Handler(BaseHTTPRequestHandler):
     def do_GET(self):
         hub, url = self.server.hub, urlsplit(self.path)
         route = re.fullmatch(
             r"(?:/api/models)?/([^/]+/[^/]+)/(revision|tree|resolve|cdn)/([^/]+)/?(.*)", url.path
         )
+        if not route:
+            return self._send(404, {})
         name, action, revision, file = map(unquote, route.groups())
         if hub.api_faults.get(action):
             fault = hub.api_faults[action].pop(0)
@@ -98,21 +111,25 @@ class _Handler(BaseHTTPRequestHandler):
             if repo.token and self.headers["Authorization"] != f"Bearer {repo.token}":
                 status = 403 if self.headers["Authorization"] else 401
                 return self._send(status, {"X-Error-Code": "GatedRepo"})
+            if self.command == "HEAD":  # Only the hub's own client asks.
+                etag = (_sha256 if file.endswith(LARGE) else _git_id)(files[file])
+                facts = {"X-Repo-Commit": commit, "ETag": f'"{etag}"'}
+                return self._send(200, facts, length=len(files[file]))
             if file.endswith(LARGE):
                 return self._send(
                     302, {"Location": hub.cdn + url.path.replace("/resolve/", "/cdn/")}
                 )
         return self._file(file, files[file])
 
+    do_HEAD = do_GET
+
     def _tree(self, files, url):
         start = int(parse_qs(url.query).get("cursor", [0])[0])
         entries = []
         for path, data in list(files.items())[start : start + PAGE]:
-            git_id = hashlib.sha1(b"blob %d\0%b" % (len(data), data)).hexdigest()
-            entries.append({"type": "file", "path": path, "size": len(data), "oid": git_id})
+            entries.append({"type": "file", "path": path, "size": len(data), "oid": _git_id(data)})
             if path.endswith(LARGE):
-                sha256 = hashlib.sha256(data).hexdigest()
-                entries[-1]["lfs"] = {"oid": sha256, "size": len(data), "pointerSize": 134}
+                entries[-1]["lfs"] = {"oid": _sha256(data), "size": len(data), "pointerSize": 134}
         link = f'<{self.server.hub.links_to}{url.path}?cursor={start + PAGE}>; rel="next"'
         more = {"Link": link} if start + PAGE < len(files) else {}
         self._send(200, more, json.dumps(entries).encode())
