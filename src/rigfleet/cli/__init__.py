@@ -6,7 +6,19 @@ from typing import Any
 import click
 
 from rigfleet import collector
-from rigfleet.cli import deploy, doctor, fit, holds, lab, manifest, metrics, observe, topo, tunnel
+from rigfleet.cli import (
+    deploy,
+    doctor,
+    examples,
+    fit,
+    holds,
+    lab,
+    manifest,
+    metrics,
+    observe,
+    topo,
+    tunnel,
+)
 from rigfleet.domain.failure import Failure
 
 TASKS = {
@@ -35,6 +47,9 @@ class ByTask(click.Group):
 @click.version_option(package_name="rigfleet")
 def rigfleet() -> None:
     """From bare GPU boxes to tensor-parallel LLM servers, with one YAML file."""
+
+
+examples.add_to(rigfleet)
 
 
 def main() -> None:

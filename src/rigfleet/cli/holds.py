@@ -4,9 +4,11 @@ from pathlib import Path
 
 import click
 
-from rigfleet.cli import hosts, options
+from rigfleet.cli import completion, hosts, options
 
-services = click.argument("services", metavar="[SERVICE]...", nargs=-1)
+services = click.argument(
+    "services", metavar="[SERVICE]...", nargs=-1, shell_complete=completion.services
+)
 
 
 @click.command()
@@ -70,7 +72,7 @@ def start(
 
 
 @click.command()
-@click.argument("service")
+@click.argument("service", shell_complete=completion.services)
 @click.argument("variant")
 @options.changing_hosts
 @options.locked

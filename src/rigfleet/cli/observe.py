@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from rigfleet.cli import hosts, options
+from rigfleet.cli import completion, hosts, options
 from rigfleet.cli.terminal import echo
 from rigfleet.domain.failure import Failure
 
@@ -47,7 +47,7 @@ def status(
 
 
 @click.command()
-@click.argument("service", required=False)
+@click.argument("service", required=False, shell_complete=completion.services)
 @options.reaching_hosts
 @click.option(
     "-n", "--lines", type=click.IntRange(1), default=50, help="How many of the last lines."

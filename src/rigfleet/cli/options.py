@@ -7,6 +7,8 @@ from typing import Any, TypeVar
 
 import click
 
+from rigfleet.cli import completion
+
 Command = TypeVar("Command", bound=Callable[..., Any])
 
 manifest = click.option(
@@ -23,6 +25,7 @@ limit = click.option(
     "--limit",
     multiple=True,
     metavar="PATTERN",
+    shell_complete=completion.hosts,
     help="Only these hosts: names, groups or globs. Repeat it, or use commas.",
 )
 as_json = click.option("--json", "as_json", is_flag=True, help="Write one JSON document to stdout.")

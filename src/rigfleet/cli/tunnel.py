@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from rigfleet.cli import hosts, options
+from rigfleet.cli import completion, hosts, options
 from rigfleet.cli.terminal import echo
 from rigfleet.domain.failure import Failure
 
@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 
 @click.command()
-@click.argument("service", required=False)
+@click.argument("service", required=False, shell_complete=completion.services)
 @options.reaching_hosts
 @click.option(
     "--port",

@@ -1,0 +1,38 @@
+"""The examples at the end of each command's help."""
+
+import click
+
+EXAMPLES = {
+    "init": ["fleet", "fleet --host ops@quad.example --model Qwen/Qwen3-8B"],
+    "validate": ["-f inventory/examples/router.yaml"],
+    "fit": ["Qwen/Qwen3-8B", "Qwen/Qwen3.6-27B-FP8 --gpu 'RTX 3090' --tp 2 --context 32768"],
+    "topo": ["--limit quad --tp 2", "- --tp 4 < topo.txt"],
+    "plan": ["--limit office --layers", "--json --detailed-exitcode"],
+    "apply": ["--limit quad", "--locked --yes"],
+    "lock": ["--upgrade chat.image", "--locked"],
+    "uninstall": ["--limit desk --purge"],
+    "rollback": ["chat", "chat --limit quad --to 7d876bc9d4e4"],
+    "stop": ["chat --limit desk"],
+    "start": ["chat --limit desk"],
+    "use": ["chat max --limit quad"],
+    "status": ["--limit 'rack-*'", "--deep --detailed-exitcode"],
+    "logs": ["chat --limit quad --follow"],
+    "metrics": ["> prometheus.yml"],
+    "tunnel": ["chat --limit quad --port 8000"],
+    "doctor": ["--limit quad", "--log - < vllm.log"],
+    "report": ["--limit quad --output report.md"],
+    "demo": ["--keep"],
+    "lab": ["up scratch", "down scratch"],
+    "lab up": ["scratch --hosts 3"],
+    "lab down": ["scratch"],
+}
+
+
+def add_to(group: click.Group, path: str = "") -> None:
+    for name, command in group.commands.items():
+        if examples := EXAMPLES.get(path + name):
+            lines = [f"  rigfleet {path}{name} {arguments}" for arguments in examples]
+            # \b keeps click from filling the lines into one paragraph.
+            command.epilog = "\n".join(["\b", "Examples:" if lines[1:] else "Example:", *lines])
+        if isinstance(command, click.Group):
+            add_to(command, f"{path}{name} ")
