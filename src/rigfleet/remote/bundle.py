@@ -15,8 +15,9 @@ ENTRY = b"from onhost.main import main\n\nmain()\n"
 
 # Both read the zip file from the first line of stdin.
 RUN_FROM_MEMORY = """
-import base64, os, runpy, sys
-with open(os.memfd_create("rigfleet"), "w+b") as bundle:
+import base64, os, runpy, sys, tempfile
+in_memory = getattr(os, "memfd_create", None)  # A Python built for an old glibc lacks it.
+with open(in_memory("rigfleet"), "w+b") if in_memory else tempfile.TemporaryFile() as bundle:
     bundle.write(base64.b64decode(sys.stdin.readline()))
     bundle.flush()
     runpy.run_path("/proc/self/fd/%d" % bundle.fileno(), run_name="__main__")
