@@ -179,6 +179,8 @@ services:
         ("service", "served_name: \u201cchat\u201d", "curly quotes"),
         ("service", "model: https://huggingface.co/datasets/a/b", "expected owner/name"),
         ("service", f"model: {{repo: '{PAGE}/tree/v1', revision: v2}}", "gives another"),
+        ("service", 'env: {A: "\\uffff"}', "names no character"),
+        ("service", "env: {A: \U0001fffe}", "names no character"),
         ("service", "listen: '::1% ssl'", "expected an IP address"),
         ("service", "files: {/a: /dev/zero}", "not a plain file"),
         ("service", "hosts: [pa\u200bir]", "`pa\\u200bir`"),

@@ -21,7 +21,9 @@ NULL = re.compile(r"|~|null|Null|NULL")
 BOOLEAN = re.compile(r"true|True|TRUE|false|False|FALSE")
 INTEGER = re.compile(r"0|-?[1-9][0-9]{0,30}")
 DECIMAL = re.compile(r"-?(?=\.?[0-9])(0|[1-9][0-9]{0,30})?(\.[0-9]+)?([eE][-+]?[0-9]{1,3})?")
-HALF_CHARACTER = re.compile(r"[\ud800-\udfff]")
+# Halves of a pair, and Unicode's noncharacters, with which systemd can no longer show a unit.
+LAST_OF_PLANES = "".join(chr(plane << 16 | end) for plane in range(17) for end in (0xFFFE, 0xFFFF))
+NO_CHARACTER = re.compile(rf"[\ud800-\udfff\ufdd0-\ufdef{LAST_OF_PLANES}]")
 TAG = "tag:yaml.org,2002:"
 
 
@@ -95,8 +97,8 @@ def _check_text(node: yaml.Node, path: KeyPath, document: Document) -> None:
         document.problems.append(Problem(path, message))
     elif node.tag == "plain" and node.value.startswith(tuple(CURLY_QUOTES)):
         document.problems.append(Problem(path, STRAIGHTEN))
-    elif HALF_CHARACTER.search(node.value):
-        raise Unreadable("a `\\u` escape names no character.", node.start_mark.line + 1)
+    elif NO_CHARACTER.search(node.value):
+        raise Unreadable("this has a code point that names no character.", node.start_mark.line + 1)
 
 
 def _entries(
