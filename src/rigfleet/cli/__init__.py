@@ -19,6 +19,7 @@ from rigfleet.cli import (
     topo,
     tunnel,
 )
+from rigfleet.cli.terminal import echo
 from rigfleet.domain.failure import Failure
 
 TASKS = {
@@ -63,5 +64,8 @@ def main() -> None:
     except click.Abort:
         click.echo("Interrupted.", err=True)
     except Failure as failure:
-        click.echo(str(failure), err=True)
+        echo(failure, err=True)
+    except OSError as error:  # A full disk or an unreadable file, which any command can meet.
+        problem = f"{error.filename or 'Cannot read or write'}: {error.strerror or error}."
+        echo(Failure(problem, "mend that and run again."), err=True)
     sys.exit(status)

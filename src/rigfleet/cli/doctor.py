@@ -2,6 +2,7 @@
 
 import codecs
 import gzip
+import zlib
 from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, BinaryIO
@@ -112,7 +113,7 @@ def _pieces(log: BinaryIO) -> Iterator[str]:
         while piece:
             yield decoder.decode(piece)
             piece = stream.read(PIECE)
-    except (OSError, EOFError) as error:
+    except (OSError, EOFError, zlib.error) as error:
         raise Failure(f"Cannot read {log.name}: {error}.", "save it again, as text.") from None
 
 

@@ -1,5 +1,6 @@
 """`fit`."""
 
+import math
 from typing import Any
 
 import click
@@ -50,6 +51,8 @@ def fit(
     """
     from rigfleet.cli.fit_report import FitReport
 
+    if math.isnan(settings["utilization"] or 0):  # It is within every range.
+        raise click.BadParameter("not a number.", param_hint="--gpu-memory-utilization")
     report = FitReport(model, gpu, weights_bytes, engine_version, settings)
     if as_json:
         options.print_json(report.as_json())

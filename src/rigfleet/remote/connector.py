@@ -46,6 +46,9 @@ class RigConnector(SSHConnector):
             self.failure = failure
         except PyinfraError as error:
             self.failure = self._explain(error.__context__ or error)
+        except ValueError as error:  # Such as a port that is no number, or a key that is no text.
+            problem = f"Cannot use the SSH settings for {self.data['ssh_hostname']}: {error}."
+            self.failure = Failure(problem, "check `ssh.key` and the host's lines in ssh_config.")
         else:
             self.failure = None
             return
@@ -102,6 +105,9 @@ class RigConnector(SSHConnector):
                 f"if the host was reinstalled, run `ssh-keygen -f {known} -R {entry}`. "
                 "If not, someone may be in between.",
             )
+        if isinstance(error, paramiko.PasswordRequiredException):
+            problem = f"Cannot log in to {address}: the key has a passphrase."
+            return Failure(problem, "load it with `ssh-add`, and leave `ssh.key` out.")
         if "StrictPolicy" in str(error):
             problem = f"The host key of {address} is unknown, and ssh_config says to check it."
             return Failure(problem, "check the key, add it to known_hosts and run again.")
@@ -139,8 +145,12 @@ def _jump_host(jump: str, config_file: str | None) -> SSHClient:
 
 @cache
 def _lookup(name: str, config_file: str | None) -> dict[str, Any]:
-    config = get_ssh_config(config_file)
-    return dict(config.lookup(name)) if config else {}
+    try:
+        config = get_ssh_config(config_file)
+        return dict(config.lookup(name)) if config else {}
+    except Exception as error:  # pyinfra raises a bare one for an Include that loops.
+        problem = f"Cannot read {config_file or '~/.ssh/config'}: {error}."
+        raise Failure(problem, "mend it, or name another file in `ssh.config`.") from None
 
 
 def _strictness(config: dict[str, Any]) -> str:

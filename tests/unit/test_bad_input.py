@@ -1,0 +1,98 @@
+"""Each command meets bad input, or a service that is not there, with a message and status 1."""
+
+import gzip
+import subprocess
+import sys
+
+import click
+import pytest
+
+from rigfleet import cli, collector
+from tests.support.fleet import FleetFolder
+
+CLOSED = "127.0.0.1:1"
+# What a command needs beside its manifest.
+ARGUMENTS = {"use": ["chat", "other"]}
+
+
+def commands_with_a_manifest():
+    context = click.Context(cli.rigfleet)
+    for name in cli.rigfleet.list_commands(context):
+        if any("-f" in each.opts for each in cli.rigfleet.get_command(context, name).params):
+            yield name
+
+
+@pytest.fixture
+def fleet(tmp_path):
+    return FleetFolder(tmp_path)
+
+
+@pytest.mark.parametrize("command", sorted(set(commands_with_a_manifest()) - {"validate"}))
+def test_with_no_host_hub_or_registry_in_reach(fleet, command):
+    mirrors = {"hub": {"url": f"http://{CLOSED}"}}
+    chat = {"hosts": "a", "model": "a/b", "image": f"{CLOSED}/a:b", "variants": {"other": {}}}
+    fleet.write(
+        hosts={"a": {"address": CLOSED, "ssh": {"config": "/dev/null"}, "mirrors": mirrors}},
+        services={"chat": chat},
+        router={"host": "a", "services": "chat"},
+    )
+    output = fleet.rigfleet(command, *ARGUMENTS.get(command, ())).failed().output
+    assert "127.0.0.1" in output
+    assert "Next: " in output
+
+
+def test_each_hosts_bad_ssh_settings_fail_that_host_with_the_cause(fleet):
+    folder = fleet.manifest.parent
+    files = {"loop": b"Include loop", "port": b"Port abc", "word": b"what", "binary": b"\xff"}
+    for name, content in files.items():
+        (folder / name).write_bytes(content)
+    subprocess.run(
+        ["ssh-keygen", "-qt", "ed25519", "-N", "locked", "-f", folder / "key"], check=True
+    )
+    cases = {
+        "Include loop": {"config": "loop"},
+        "'abc'": {"config": "port"},
+        "Unparsable line": {"config": "word"},
+        "binary: 'utf-8' codec": {"config": "binary"},
+        "check `ssh.key`": {"key": "binary"},
+        "`ssh-add`": {"key": "key"},
+        "Invalid private key": {"key": "key.pub"},
+        "the jump host": {"jump": CLOSED},
+    }
+    hosts = {f"h{n}": {"address": CLOSED, "ssh": ssh} for n, ssh in enumerate(cases.values())}
+    fleet.write(defaults={"ssh": {"config": "/dev/null"}}, hosts=hosts)
+    report = fleet.rigfleet("status", "--json").failed().json["hosts"]
+    for message, host in zip(cases, report.values(), strict=True):
+        assert message in host["error"]
+
+
+@pytest.mark.parametrize(
+    ("command", "message"),
+    [
+        ("validate -f .", "Is a directory"),
+        ("validate -f /dev/zero", "limit of 10 MB"),
+        (f"init {'a' * 300}", "File name too long"),
+        ("init /dev/null/fleet", "Not a directory"),
+        ("fit ~nobody_at_all/model", "no file or folder"),
+        (f"fit {'a' * 300}", "no file or folder"),
+        ("fit a/b", "Cannot read a/b"),
+        ("fit /dev/zero", "not a model's config.json"),
+        ("fit . --gpu-memory-utilization nan", "not a number"),
+        ("topo /proc/self/mem", "Input/output error"),
+        ("topo escapes", "| red"),
+        ("doctor --log cut.gz", "Cannot read cut.gz"),
+        ("doctor --log /proc/self/mem", "Input/output error"),
+    ],
+    ids=lambda text: text[:30],
+)
+def test_a_command_that_needs_no_host(tmp_path, monkeypatch, capsys, command, message):
+    (tmp_path / "cut.gz").write_bytes(gzip.compress(b"")[:10] + b"\xff" * 99)
+    (tmp_path / "escapes").write_text("\x1b[31mred\x07")
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("HF_ENDPOINT", f"http://{CLOSED}")
+    monkeypatch.setattr(sys, "argv", ["rigfleet", *command.split()])
+    monkeypatch.setattr(collector, "relax", lambda: None)
+    with pytest.raises(SystemExit) as ending:
+        cli.main()
+    output = capsys.readouterr().err
+    assert (ending.value.code, message in output, "\x07" in output) == (1, True, False), output
