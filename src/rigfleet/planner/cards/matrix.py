@@ -70,7 +70,8 @@ def _numa(header: list[str], row: list[str]) -> int | None:
     if "NUMA" not in header:
         return None
     position = -2 if header[-1] == "ID" else -1
-    return int(rest[position]) if len(rest) >= -position and rest[position].isdecimal() else None
+    is_given = len(rest) >= -position and re.fullmatch(r"[0-9]{1,4}", rest[position])
+    return int(rest[position]) if is_given else None
 
 
 def _link(a: str, b: str, cell: str) -> Link:
