@@ -1,0 +1,65 @@
+"""What earlier versions wrote is still read, and what a later one writes is refused by name.
+
+The samples in tests/formats are never edited. A new format gets a new folder beside them.
+"""
+
+import shutil
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+from pydantic import TypeAdapter
+
+from rigfleet.domain.failure import Failure
+from rigfleet.domain.snapshot import Instance
+from rigfleet.onhost import layout, probe, record
+from rigfleet.onhost.system import Refusal
+from rigfleet.resolve import lock_file
+from rigfleet.resolve.pinned_profiles import read_manifest
+from rigfleet.resolve.resolver import Resolver
+from tests.support import planning as given
+
+SAMPLES = Path(__file__).parents[1] / "formats"
+
+
+@pytest.fixture
+def first(tmp_path, monkeypatch):
+    shutil.copytree(SAMPLES / "1", tmp_path, dirs_exist_ok=True)
+    monkeypatch.setattr(layout, "RECORD", tmp_path / "record.json")
+    monkeypatch.setenv("CHAT_API_KEY", "key")
+    return tmp_path
+
+
+def test_a_fleet_that_format_1_deployed_is_read_and_nothing_restarts(first):
+    fleet = read_manifest(first / "rigs.yaml").fleet()
+    resolver, host = Resolver(fleet, locked=True), fleet.hosts["pair"]
+    pins, recorded = resolver.pins(host)["chat"], record.load()["instances"]["chat"]
+    instance = replace(
+        TypeAdapter(Instance).validate_python(probe._instance("chat", recorded, None, "salt")),
+        unit=given.RUNNING,
+        unit_intact=True,
+        healthy=True,
+        secret_names=pins.secret_names,
+        secrets_digest=pins.secrets_digest,
+    )
+    store = given.store(releases={id: each.spec for id, each in instance.releases.items()})
+    terms = {"choices": resolver.lock.choices("pair"), "packages": resolver.lock.packages}
+    plan = given.plan(host, pins, terms, instances={"chat": instance}, store=store)
+    assert plan.steps == ()
+    resolver.lock.take_in("pair", plan)
+    assert list(resolver.lock.changes()) == []
+
+
+def newer(file, key):
+    file.write_text(file.read_text().replace(f"{key}: 1", f"{key}: 2"))
+    return file
+
+
+def test_each_newer_format_is_refused_by_name(first):
+    message = "has format 2, and this rigfleet reads format 1"
+    assert message in read_manifest(newer(first / "rigs.yaml", "version")).report()
+    with pytest.raises(Failure, match=f"rigs.lock {message}"):
+        lock_file.read(newer(first / "rigs.lock", "version"))
+    newer(first / "record.json", '"format"')
+    with pytest.raises(Refusal, match=f"record.json {message}"):
+        record.load()
