@@ -1,7 +1,12 @@
 import re
+import textwrap
 from pathlib import Path
 
+import pytest
+
 from docs import render_keys
+from rigfleet.manifest import reader, spellings
+from rigfleet.manifest.schema import check, follow, schema
 from rigfleet.manifest.validation import validate
 from tests.support.fleet import FleetFolder
 
@@ -9,15 +14,37 @@ ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *ROOT.glob("docs/*.md")]
 
 
-def test_every_manifest_shown_is_valid(tmp_path):
-    text = "".join(page.read_text() for page in PAGES)
-    shown = re.findall(r"```yaml\n(version: 1.*?)```", text, re.S)
-    assert shown
+SHOWN = [
+    pytest.param(textwrap.dedent(block), id=f"{page.name} {number}")
+    for page in sorted(PAGES)
+    for number, block in enumerate(re.findall(r"```ya?ml\n(.*?) *```", page.read_text(), re.S))
+]
+
+
+@pytest.mark.parametrize("text", SHOWN)
+def test_every_manifest_shown_is_valid_and_so_is_every_part_of_one(tmp_path, text):
     file = FleetFolder(tmp_path).manifest
     (tmp_path / "ssh_config").touch()
-    for manifest in shown:
-        file.write_text(manifest)
+    file.write_text(text)
+    part = reader.read(file)
+    if "version" in part.data:
         assert validate(file).report() == ""
+        return
+    kinds = [{"$ref": f"#/$defs/{kind}"} for kind in ("host", "service")]
+    rules = next(
+        {**rules, "$defs": schema()["$defs"], "required": []}
+        for rules in (schema(), *map(follow, kinds))
+        if part.data.keys() <= rules["properties"].keys()
+    )
+    spellings.normalise(part, rules)
+    assert [*part.problems, *check(part.data, rules)] == []
+
+
+@pytest.mark.parametrize(
+    "file", sorted(ROOT.glob("inventory/examples/**/*.yaml")), ids=lambda f: f.name
+)
+def test_every_example_is_valid(file):
+    assert validate(file).report() == ""
 
 
 def test_the_key_reference_matches_the_schema():
