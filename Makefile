@@ -36,6 +36,7 @@ dkms: .venv/installed
 bench: .venv/installed
 	$(BIN)/python -m benchmarks.planner
 	$(BIN)/python -m benchmarks.doctor
+	$(BIN)/python -m benchmarks.manifest
 	$(AS_ROOT) $(BIN)/python -B -m benchmarks.switch
 
 .venv/installed: pyproject.toml constraints.txt
