@@ -12,4 +12,8 @@ CONTROL = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]|[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 def echo(text: object, colour: str | None = None, indent: int = 0, err: bool = False) -> None:
     plain = textwrap.indent(CONTROL.sub("", str(text)), " " * indent)
-    click.secho(plain, fg=colour, err=err, color=False if os.environ.get("NO_COLOR") else None)
+    try:
+        click.secho(plain, fg=colour, err=err, color=False if os.environ.get("NO_COLOR") else None)
+    except OSError:
+        if not err:  # Work on a host must not end because nobody reads its progress any more.
+            raise
