@@ -28,6 +28,9 @@ def test_the_pair_serves_with_its_own_render_nodes_across_a_reboot(boot, fleet):
     assert "--tensor-parallel-size=2" in inside["arguments"]
     assert {k: v for k, v in inside["env"].items() if "NCCL" in k} == {"NCCL_PROTO": "Simple"}
     assert box.run("find /etc/apt -name 'rigfleet*'") == ""
+    load = ("--users", "1", "--passes", "1", "--output-tokens", "2")
+    (level,) = fleet.rigfleet("bench", *load, "--json").succeeded().json["runs"][0]["levels"]
+    assert list(level["peak_gpu_bytes"]) == [f"{box.name}/0000:{bus}:00.0" for bus in ("03", "0a")]
 
     box.reboot()
     assert eventually(box.engine)["cards"] == render_nodes(box) != before

@@ -21,11 +21,11 @@ def survey(tmp_path):
         unavailable("building the stand-in library needs a C compiler")
     gpus.build_nvml("595.91.07", tmp_path / "libnvidia-ml.so.1")
 
-    def survey(loaded, cards):
+    def survey(loaded, cards, program=SURVEY):
         (tmp_path / "nvml").write_text(nvml_table(loaded, cards), "latin-1")
         env = {"LD_LIBRARY_PATH": str(tmp_path), "SIMULATED_GPUS": str(tmp_path)}
         return json.loads(
-            subprocess.check_output([sys.executable, "-c", SURVEY], env=os.environ | env)
+            subprocess.check_output([sys.executable, "-c", program], env=os.environ | env)
         )
 
     return survey
@@ -65,3 +65,13 @@ def test_a_cards_memory_is_shown_by_who_holds_it(survey, tmp_path):
         idle["address"]: {"free": 24 * gpus.GIB, "processes": {}},
         busy["address"]: {"free": 4 * gpus.GIB, "processes": {str(os.getpid()): 20 * gpus.GIB}},
     }
+
+
+def test_a_services_footprint_is_what_is_in_use_on_its_own_cards(survey, tmp_path):
+    other, own = gpus.card("01"), gpus.card("02")
+    (tmp_path / "holders").write_text(f"{own['uuid']} {os.getpid()} {20 * gpus.GIB}\n")
+    program = (
+        "import json; from rigfleet.onhost import footprint; "
+        f"print(json.dumps(footprint.on_cards({{{own['address']!r}}})))"
+    )
+    assert survey("595.91.07", [other, own], program) == {own["address"]: 20 * gpus.GIB}

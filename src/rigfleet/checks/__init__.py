@@ -1,1 +1,1 @@
-"""What users run on a deployed fleet, in order to prove it, measure it or share it."""
+"""Proving a live service, measuring it, and telling others about it."""

@@ -10,7 +10,9 @@ from dataclasses import dataclass
 from importlib.metadata import version
 from typing import Any
 
+from rigfleet.checks import tables
 from rigfleet.checks.redaction import redacted
+from rigfleet.checks.results import Benchmark, Verification
 from rigfleet.diagnosis.logs import Diagnosis
 from rigfleet.domain.failure import Failure
 from rigfleet.domain.quantities import format_bytes
@@ -41,7 +43,13 @@ def visit(target: Target) -> Visit:
     return Visit(target.seen, diagnosis, found["baselines"], found["names"])
 
 
-def report(rigs: Mapping[str, Rig], visits: Mapping[str, Visit], attached: Sequence[str]) -> str:
+def report(
+    rigs: Mapping[str, Rig],
+    visits: Mapping[str, Visit],
+    results: Sequence[Verification | Benchmark],
+    attached: Sequence[str],
+) -> str:
+    """`results` are shown if they are of these hosts."""
     lines = [f"# rigfleet {version('rigfleet')} report"]
     names = {socket.gethostname(): "<host>"}
     with suppress(KeyError, OSError):
@@ -54,6 +62,10 @@ def report(rigs: Mapping[str, Rig], visits: Mapping[str, Visit], attached: Seque
         else:
             lines += ["It could not be reached or examined."]
         names |= dict.fromkeys(_names_of(rig.target.host), f"<host {number}>")
+    for result in results:
+        if not (hosts := {host for run in result.runs for host in run.hosts}).isdisjoint(rigs):
+            lines += ["", *_result(result, visits)]
+            names = dict.fromkeys(hosts, "<host>") | names
     for number, text in enumerate(attached, start=1):
         lines += ["", f"## Attachment {number}", "", *_fenced(text)]
     names.pop("root", None)
@@ -111,6 +123,26 @@ def _baseline(record: Mapping[str, Any]) -> Iterator[str]:
     yield from _table(("At its last start", "Value"), [row for row in facts.items() if row[1]])
     variables = [f"{name}={shlex.quote(value)}" for name, value in record.get("env", {}).items()]
     yield from [*_fenced("\n".join([*variables, shlex.join(record.get("command", ()))])), ""]
+
+
+def _result(result: Verification | Benchmark, visits: Mapping[str, Visit]) -> Iterator[str]:
+    command = " ".join(filter(None, [result.kind, result.service]))
+    yield from [f"## {command}, {result.at:%Y-%m-%d %H:%M} UTC", ""]
+    running = {
+        each.standing.current
+        for seen in visits.values()
+        for each in seen.snapshot.instances.values()
+    }
+    if running.isdisjoint(run.release for run in result.runs):
+        yield from ["This is of another release than the one that runs now.", ""]
+    if isinstance(result, Verification):
+        headings, *rows = tables.checks(result)
+        yield from _table(headings, rows)
+        return
+    headings, *rows = tables.figures(result)
+    yield from [f"{tables.summary(result.load)}.", "", *_table(headings, rows)]
+    if remarks := list(tables.remarks(result)):
+        yield from _fenced("\n".join(remarks))
 
 
 def _table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> Iterator[str]:

@@ -7,6 +7,7 @@ import click
 
 from rigfleet import collector
 from rigfleet.cli import (
+    bench,
     deploy,
     doctor,
     examples,
@@ -18,6 +19,7 @@ from rigfleet.cli import (
     observe,
     topo,
     tunnel,
+    verify,
 )
 from rigfleet.cli.terminal import echo
 from rigfleet.domain.failure import Failure
@@ -28,6 +30,7 @@ TASKS = {
     "Deploy": [deploy.plan, deploy.apply, deploy.lock, deploy.uninstall],
     "Depart from the manifest for a while": [holds.rollback, holds.stop, holds.start, holds.use],
     "Look at what runs": [observe.status, observe.logs, metrics.metrics, tunnel.tunnel],
+    "Prove it and measure it": [verify.verify, bench.bench],
     "Find out what is wrong": [doctor.doctor, doctor.report],
     "Try it with no GPU": [lab.demo, lab.lab],
 }

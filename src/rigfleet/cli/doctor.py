@@ -15,6 +15,7 @@ from rigfleet.domain.failure import Failure
 from rigfleet.domain.text import decode, encoding_of
 
 if TYPE_CHECKING:
+    from rigfleet.checks.results import Benchmark, Verification
     from rigfleet.diagnosis.logs import Diagnosis
 
 PIECE = 1 << 20
@@ -69,11 +70,12 @@ def doctor(
     type=click.File("rb"),
     multiple=True,
     metavar="FILE",
-    help="Saved results or a log, to add with the same things removed.",
+    help="A log or notes, to add with the same things removed.",
 )
 def report(file: Path, limit: tuple[str, ...], output: Any, attach: tuple[BinaryIO, ...]) -> int:
     """Write one Markdown page for a forum or a bug report.
 
+    It includes the latest results of `verify` and `bench`.
     Secrets, user names, host names, addresses and serial numbers are removed.
     """
     attached = [each.read(LARGEST_ATTACHMENT + 1) for each in attach]
@@ -84,12 +86,26 @@ def report(file: Path, limit: tuple[str, ...], output: Any, attach: tuple[Binary
 
         visits: dict[str, page.Visit] = {}
         session.each(lambda rig: visits.update({rig.target.host.name: page.visit(rig.target)}))
-        output.write(page.report(session.rigs, visits, list(map(decode, attached))))
+        output.write(
+            page.report(session.rigs, visits, _latest_results(file), list(map(decode, attached)))
+        )
         for name, rig in session.rigs.items():
             if rig.failure:
                 echo(f"{name}: {rig.failure}", "red", err=True)
         echo(f"Wrote {output.name}. Read it before you post it.", err=True)
         return int(session.failed)
+
+
+def _latest_results(manifest: Path) -> list["Verification | Benchmark"]:
+    from rigfleet.checks import results
+
+    found = []
+    for file in results.Archive(manifest).latest():
+        try:
+            found.append(results.read(file))
+        except Failure as failure:
+            echo(f"warning: {failure.problem} It is left out.", "yellow", err=True)
+    return found
 
 
 def _examine(

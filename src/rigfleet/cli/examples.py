@@ -19,6 +19,12 @@ EXAMPLES = {
     "logs": ["chat --limit quad --follow"],
     "metrics": ["> prometheus.yml"],
     "tunnel": ["chat --limit quad --port 8000"],
+    "verify": ["--limit quad", "chat --stress --soak 30m"],
+    "bench": [
+        "chat --users 1,4,16",
+        "chat --limit quad --compare tensor_parallel=1,2,4",
+        "chat --baseline before.json",
+    ],
     "doctor": ["--limit quad", "--log - < vllm.log"],
     "report": ["--limit quad --output report.md"],
     "demo": ["--keep"],

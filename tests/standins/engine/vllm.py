@@ -40,6 +40,9 @@ class Handler(BaseHTTPRequestHandler):
                 "shared_memory": os.statvfs("/dev/shm").f_blocks * os.statvfs("/dev/shm").f_frsize,
             }
             self.reply(200, inside)
+        elif self.path == "/v1/models":
+            names = [each.partition("=")[2] for each in sys.argv if "served-model-name" in each]
+            self.reply(200, {"data": [{"id": name} for name in names]})
         elif self.path == "/metrics":
             tokens = time.monotonic() if load["is"] == "busy" else 7
             running = int(load["is"] in ("busy", "stuck"))
@@ -67,9 +70,11 @@ class Handler(BaseHTTPRequestHandler):
             vectors = [[1.0, 0.0], [1.0, 0.0] if BEHAVIOUR == "embed-alike" else [0.0, 1.0]]
             found = self.path == "/v1/embeddings"
             self.reply(200 if found else 404, {"data": [{"embedding": each} for each in vectors]})
+        elif request.get("stream"):
+            self.count(request["max_tokens"])
         else:
-            text = "!!!!!!" if BEHAVIOUR == "nonsense" else " 5, 6,"
-            self.reply(200, {"choices": [{"text": text}]})
+            text = "!!!!!!" if BEHAVIOUR == "nonsense" else os.environ.get("ANSWER", " 5, 6,")
+            self.reply(200, {"choices": [{"text": text, "finish_reason": "length"}]})
             if BEHAVIOUR == "die-after-answering":
                 print("RuntimeError: the engine died after its first answer", flush=True)
                 os._exit(1)
@@ -86,6 +91,14 @@ class Handler(BaseHTTPRequestHandler):
             self.wfile.write(f"data: {json.dumps(own)}\n\n".encode())
             time.sleep(0.1)
         self.wfile.write(b"data: [DONE]\n\n")
+
+    def count(self, tokens):
+        self.send_response(200)
+        self.end_headers()
+        for number in range(1, tokens + 1):
+            choice = {"text": f" {number + 4},", "finish_reason": number == tokens and "length"}
+            self.wfile.write(f"data: {json.dumps({'choices': [choice]})}\n\n".encode())
+            time.sleep(0.01)
 
     def reply(self, status, document):
         self.send_response(status)

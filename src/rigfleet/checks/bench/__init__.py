@@ -1,0 +1,1 @@
+"""How fast is a live service, and which layout is faster?"""

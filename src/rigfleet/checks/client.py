@@ -1,0 +1,210 @@
+"""A client of the OpenAI API that notes when each token arrives."""
+
+import json
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any, Self
+
+import httpx
+
+Body = Mapping[str, Any]
+"""A request, less its `model`. It goes to the chat route if it has `messages`."""
+
+CONNECT_S = 30
+MOST_BYTES = 64 << 20
+QUOTED = 200
+
+
+@dataclass(frozen=True)
+class Endpoint:
+    url: str
+    """Up to, and without, `/v1`."""
+    model: str
+    timeout_s: float
+    """How long it may stay silent."""
+    key: str | None = field(default=None, repr=False)
+    checks_certificate: bool = False
+
+
+class BadReply(Exception):
+    """Its text completes the sentence "The server ..."."""
+
+    def __init__(self, text: str, status: int | None = None) -> None:
+        super().__init__(text)
+        self.status = status
+
+    @property
+    def is_refusal(self) -> bool:
+        """Of this kind of request, by a server that may be sound."""
+        return self.status in (400, 404, 405, 422, 501)
+
+
+@dataclass
+class Reply:
+    text: str = ""
+    reasoning: str = ""
+    tool_names: dict[int, str] = field(default_factory=dict)
+    tool_arguments: dict[int, str] = field(default_factory=dict)
+    finish_reason: str | None = None
+    prompt_tokens: int | None = None
+    counted_tokens: int | None = None
+    cached_tokens: int = 0
+    arrivals: list[float] = field(default_factory=list)
+    """Of a stream's pieces, in seconds since the request was sent."""
+
+    @property
+    def output_tokens(self) -> int:
+        """Under speculative decoding a piece holds several, so the server's own count wins."""
+        return self.counted_tokens or len(self.arrivals)
+
+    @property
+    def tokens_per_s(self) -> float | None:
+        """Once the first has come."""
+        span = self.arrivals[-1] - self.arrivals[0] if self.arrivals else 0
+        return (self.output_tokens - 1) / span if span else None
+
+    def take(self, document: Any) -> bool:
+        """Add a whole answer, or one event of a stream. True if it carried a token."""
+        if usage := document.get("usage"):
+            self.prompt_tokens = int(usage.get("prompt_tokens") or 0) or None
+            self.counted_tokens = int(usage.get("completion_tokens") or 0) or None
+            details = usage.get("prompt_tokens_details") or {}
+            self.cached_tokens = int(details.get("cached_tokens") or 0)
+        if not document.get("choices"):
+            return False
+        choice = document["choices"][0]
+        self.finish_reason = choice.get("finish_reason") or self.finish_reason
+        if "text" in choice:
+            self.text += choice["text"] or ""
+            # A special token has no text, and nor has the event that only closes a stream.
+            return bool(choice["text"]) or not choice.get("finish_reason")
+        message = choice.get("delta") or choice.get("message") or {}
+        text = message.get("content") or ""
+        reasoning = message.get("reasoning") or message.get("reasoning_content") or ""
+        self.text += text
+        self.reasoning += reasoning
+        for position, call in enumerate(message.get("tool_calls") or ()):
+            index, function = call.get("index", position), call.get("function") or {}
+            for key, parts in (("name", self.tool_names), ("arguments", self.tool_arguments)):
+                parts[index] = parts.get(index, "") + (function.get(key) or "")
+        return bool(text or reasoning or message.get("tool_calls"))
+
+
+class Client:
+    """One user, on one connection."""
+
+    def __init__(self, endpoint: Endpoint) -> None:
+        self.endpoint = endpoint
+        self._http = httpx.Client(
+            base_url=endpoint.url,
+            headers={b"Authorization": f"Bearer {endpoint.key}".encode()} if endpoint.key else {},
+            timeout=httpx.Timeout(endpoint.timeout_s, connect=CONNECT_S),
+            verify=endpoint.checks_certificate,
+            trust_env=False,  # A proxy would be measured too, and would see the key.
+        )
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._http.close()
+
+    @property
+    def is_closed(self) -> bool:
+        return self._http.is_closed
+
+    def models(self) -> dict[str, Mapping[str, Any]]:
+        with self._response("/v1/models", None) as response:
+            return {str(each["id"]): each for each in json.loads(_whole(response))["data"]}
+
+    def post(self, path: str, body: Body) -> tuple[int, str]:
+        try:
+            with self._response(path, body) as response:
+                return response.status_code, _whole(response)
+        except BadReply as trouble:
+            if trouble.status is None:
+                raise
+            return trouble.status, str(trouble).partition(": ")[2]
+
+    def ask(self, body: Body) -> Reply:
+        reply = Reply()
+        with self._response(_route(body), body) as response:
+            text = _whole(response)
+            reply.take(json.loads(text))
+        if not reply.finish_reason:
+            raise BadReply(f"answered with no completion: {self._quoted(text)}")
+        return reply
+
+    def stream(self, body: Body) -> Reply:
+        reply, sent = Reply(), time.perf_counter()
+        options = {"stream": True, "stream_options": {"include_usage": True}}
+        with self._response(_route(body), {**options, **body}) as response:
+            for arrived, event in self._events(response):
+                if event.get("error") or event.get("object") == "error":
+                    raise BadReply(f"broke off its stream: {self._quoted(json.dumps(event))}")
+                if reply.take(event):
+                    reply.arrivals.append(arrived - sent)
+        if not reply.finish_reason:
+            raise BadReply(f"cut its stream after {len(reply.arrivals)} pieces, with no last one")
+        if not reply.arrivals:
+            raise BadReply("streamed no token")
+        return reply
+
+    def _events(self, response: httpx.Response) -> Iterator[tuple[float, Any]]:
+        # Not `iter_lines`, which also splits at a U+2028 inside a token.
+        rest, latest = b"", time.perf_counter()
+        for chunk in _chunks(response):
+            now = time.perf_counter()
+            *lines, rest = (rest + chunk).split(b"\n")
+            for data in (line[5:].strip() for line in lines if line.startswith(b"data:")):
+                latest = now
+                if data != b"[DONE]":
+                    yield now, json.loads(data)
+            if now - latest > self.endpoint.timeout_s:  # It sends keep-alives, and nothing else.
+                raise httpx.ReadTimeout("no event")
+
+    @contextmanager
+    def _response(self, path: str, body: Body | None) -> Iterator[httpx.Response]:
+        request = None if body is None else {"model": self.endpoint.model, **body}
+        if self.is_closed:
+            raise BadReply("was not asked, since the run is ending")
+        has_begun = False
+        try:
+            with self._http.stream("POST" if request else "GET", path, json=request) as response:
+                has_begun = True
+                if (status := response.status_code) != 200:
+                    said = self._quoted(_whole(response))
+                    raise BadReply(f"answered with HTTP {status}: {said}", status)
+                yield response
+        except httpx.TimeoutException:
+            raise BadReply(f"was silent for {self.endpoint.timeout_s:g} s") from None
+        except httpx.HTTPError as error:
+            what = "cut its answer short" if has_begun else "gave no answer"
+            raise BadReply(f"{what} ({self._quoted(str(error))})") from None
+        except (ValueError, LookupError, TypeError, AttributeError):
+            raise BadReply(f"answered {path} with something other than the OpenAI API") from None
+
+    def _quoted(self, text: str) -> str:
+        masked = text.replace(self.endpoint.key, "***") if self.endpoint.key else text
+        return " ".join(masked.split())[:QUOTED]
+
+
+def chat(text: str) -> dict[str, Any]:
+    return {"messages": [{"role": "user", "content": text}]}
+
+
+def _route(body: Body) -> str:
+    return "/v1/chat/completions" if "messages" in body else "/v1/completions"
+
+
+def _chunks(response: httpx.Response) -> Iterator[bytes]:
+    for chunk in response.iter_bytes():
+        if response.num_bytes_downloaded > MOST_BYTES:
+            raise BadReply("did not stop answering")
+        yield chunk
+
+
+def _whole(response: httpx.Response) -> str:
+    return b"".join(_chunks(response)).decode(errors="replace")

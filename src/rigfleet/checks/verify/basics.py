@@ -1,0 +1,126 @@
+"""The checks that take seconds."""
+
+import json
+from contextlib import suppress
+
+from rigfleet.checks.client import BadReply, Client, Reply, chat
+from rigfleet.checks.subject import Subject
+from rigfleet.checks.verify.outcome import Skip, excerpt
+from rigfleet.onhost import ready
+
+THINKING_TOKENS = 4096
+STREAMED_TOKENS = 16
+WEATHER = {
+    "type": "function",
+    "function": {
+        "name": "get_weather",
+        "description": "Get the current weather in a city.",
+        "parameters": {
+            "type": "object",
+            "properties": {"city": {"type": "string"}},
+            "required": ["city"],
+        },
+    },
+}
+# Chat templates differ in their word for it, and a service may have it off by default.
+THINK = {"chat_template_kwargs": {"enable_thinking": True, "thinking": True}}
+
+
+class Basics:
+    def __init__(self, subject: Subject, client: Client, context: int | None) -> None:
+        self._subject, self._client = subject, client
+        self._greedy = {
+            "temperature": 0,
+            "max_tokens": min(THINKING_TOKENS, (context or THINKING_TOKENS) // 2),
+        }
+        self.generates = True
+        self.chats = True
+
+    def model_list(self) -> str:
+        listed, model = self._client.models(), self._client.endpoint.model
+        if model not in listed:
+            raise BadReply(f"lists {', '.join(listed) or 'no model'}, and not {model}")
+        return f"lists {model}"
+
+    def known_answer(self) -> str:
+        """The proof that a release gives at its switch."""
+        own = self._subject.ready
+        try:
+            kind = ready.judge(self._client.post, own)
+        except ready.NotReady as trouble:
+            raise BadReply(str(trouble)) from None
+        if own:
+            self.generates = own["path"].endswith("completions")
+            return f"answered the manifest's request with {own['expect']!r}"
+        self.generates = kind == "generator"
+        if self.generates:
+            return f"continued {ready.PROMPT!r} with 5"
+        return "embedded two texts as finite, distinct vectors"
+
+    def chat(self) -> str:
+        self._need_generator()
+        try:
+            reply = self._client.ask(chat("What is the capital of France?") | self._greedy)
+        except BadReply as trouble:
+            if trouble.status == 404 or "chat template" in str(trouble):
+                self.chats = False
+                raise Skip("the model has no chat template") from None
+            raise
+        if "Paris" not in (reply.text or reply.reasoning):
+            raise BadReply(f"gave the capital of France as {excerpt(reply.text)}")
+        return "named the capital of France"
+
+    def streaming(self) -> str:
+        self._need_generator()
+        own = self._subject.ready
+        question = own["body"] if own else {"prompt": ready.PROMPT}
+        reply = self._client.stream(
+            {**question, "temperature": 0, "max_tokens": STREAMED_TOKENS, "stream": True}
+        )
+        if not (own or ready.CONTINUATION.match(reply.text)):
+            raise BadReply(f"streamed {excerpt(reply.text)} after {ready.PROMPT!r}")
+        if len(reply.arrivals) == 1 and reply.output_tokens > STREAMED_TOKENS // 2:
+            raise BadReply(f"sent all {reply.output_tokens} tokens in one piece")
+        return f"sent {reply.output_tokens} tokens in {len(reply.arrivals)} pieces, and ended well"
+
+    def tools(self) -> str:
+        """Both ways, since engines parse a stream with other code."""
+        self._need("tools", "tool-call")
+        question = chat("What is the weather in Paris? Use the tool.") | {"tools": [WEATHER]}
+        for how, ask in (("", self._client.ask), (" in a stream", self._client.stream)):
+            _check_call(ask(question | self._greedy), how)
+        return "called get_weather for Paris, also in a stream"
+
+    def reasoning(self) -> str:
+        self._need("reasoning", "reasoning")
+        reply = self._client.stream(chat("What is 17 + 25?") | THINK | self._greedy)
+        if "think>" in reply.text:
+            raise BadReply(f"left its reasoning in the answer: {excerpt(reply.text)}")
+        if not reply.reasoning:
+            raise BadReply(f"gave no reasoning with {excerpt(reply.text)}")
+        if reply.finish_reason == "length" and "42" not in reply.text:
+            raise Skip(f"the model had not finished after {reply.output_tokens} tokens")
+        if "42" not in reply.text:
+            raise BadReply(f"reasoned, and then gave 17 + 25 as {excerpt(reply.text)}")
+        return "kept its reasoning apart from a right answer"
+
+    def _need_generator(self) -> None:
+        if not self.generates:
+            raise Skip("the model does not generate text")
+
+    def _need(self, feature: str, parser: str) -> None:
+        self._need_generator()
+        if feature not in self._subject.features:
+            raise Skip(f"`args` names no {parser} parser; `--also {feature}` checks anyway")
+
+
+def _check_call(reply: Reply, how: str) -> None:
+    if not reply.tool_names:
+        hint = ". The parser may not suit this model" if "get_weather" in reply.text else ""
+        raise BadReply(f"called no tool{how}, and said {excerpt(reply.text)}{hint}")
+    first = min(reply.tool_names)
+    name, arguments = reply.tool_names[first], reply.tool_arguments[first]
+    with suppress(ValueError, LookupError, TypeError):
+        if name == "get_weather" and "Paris" in json.loads(arguments)["city"]:
+            return
+    raise BadReply(f"called {name} with {excerpt(arguments)}{how}")

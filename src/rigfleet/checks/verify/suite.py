@@ -1,0 +1,96 @@
+"""Which checks run, and in what order."""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any
+
+from rigfleet.checks.client import Client
+from rigfleet.checks.subject import Subject
+from rigfleet.checks.verify.basics import Basics
+from rigfleet.checks.verify.needles import Needles, depths
+from rigfleet.checks.verify.outcome import Outcome, Skip, outcome_of
+from rigfleet.checks.verify.soak import Soak
+
+Check = tuple[str, Callable[[], str]]
+FEWEST_USERS, MOST_USERS = 2, 4
+
+
+@dataclass(frozen=True)
+class Scope:
+    stress: bool = False
+    soak_s: float | None = None
+    context: int | None = None
+    also: frozenset[str] = frozenset()
+    skip: frozenset[str] = frozenset()
+
+
+@dataclass(frozen=True)
+class Verified:
+    name: str
+    place: str
+    checks: tuple[Outcome, ...]
+    hosts: tuple[str, ...] = ()
+    release: str | None = None
+    records: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
+
+
+def verify(subject: Subject, scope: Scope, say: Callable[[str], None]) -> Verified:
+    """Of a subject with one endpoint."""
+    subject = replace(subject, features=subject.features | scope.also)
+    with Client(subject.endpoints[0]) as client:
+        checks = tuple(_outcomes(subject, client, scope, say))
+    return Verified(
+        subject.name, subject.place, checks, subject.hosts, subject.release, subject.records
+    )
+
+
+def _outcomes(
+    subject: Subject, client: Client, scope: Scope, say: Callable[[str], None]
+) -> Iterator[Outcome]:
+    context = scope.context or subject.context_limit()
+    basics = Basics(subject, client, context)
+    yield outcome_of("model list", basics.model_list)
+    yield (answer := outcome_of("known answer", basics.known_answer))
+    for name in ("chat", "streaming", "tools", "reasoning"):
+        if name in scope.skip:
+            yield Outcome(name, "skipped", "as asked")
+        elif answer.status == "fail":
+            yield Outcome(name, "skipped", "it failed the known answer")
+        else:
+            yield outcome_of(name, getattr(basics, name))
+
+    users = min(max(subject.slots or MOST_USERS, FEWEST_USERS), MOST_USERS)
+    long_parts = {"stress": scope.stress, "soak": scope.soak_s}
+    if answer.status == "fail" or not basics.generates:
+        why = "it failed the known answer" if basics.generates else "the model generates no text"
+        yield from (Outcome(name, "skipped", why) for name, wanted in long_parts.items() if wanted)
+        return
+    if scope.stress:
+        for name, check in _stress(Needles(client), context, users):
+            say(name)
+            yield outcome_of(name, check)
+    if scope.soak_s:
+        say(f"soak: {users} users for {scope.soak_s:g} s")
+        soak = Soak(subject, basics.chats and "chat" not in scope.skip, context)
+        soak.run(scope.soak_s, users, say)
+        yield outcome_of("soak: errors", soak.judge_errors)
+        yield outcome_of("soak: speed", soak.judge_speed)
+        yield outcome_of("soak: memory", soak.judge_memory)
+    if any(long_parts.values()):
+        yield outcome_of("answer afterwards", basics.known_answer)
+
+
+def _stress(needles: Needles, context: int | None, users: int) -> Iterator[Check]:
+    if not (context and (ladder := depths(context))):
+        yield "stress", partial(_no_room, context)
+        return
+    for depth in ladder:
+        yield f"needles at {depth:,}", partial(needles.recall, depth)
+    yield "long prompts at once", partial(needles.recall_together, ladder[-2:][0], users)
+
+
+def _no_room(context: int | None) -> str:
+    if context:
+        raise Skip(f"a context of {context} tokens has no room for needles")
+    raise Skip("the server does not tell its context limit; give it with --context")

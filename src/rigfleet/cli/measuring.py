@@ -1,0 +1,111 @@
+"""What `verify` and `bench` share: how they are aimed at a service."""
+
+import os
+import re
+import signal
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from rigfleet.cli import completion, hosts, options
+from rigfleet.cli.terminal import echo
+from rigfleet.domain.failure import Failure
+
+if TYPE_CHECKING:
+    from rigfleet.checks.access import Access
+    from rigfleet.checks.subject import Subject
+    from rigfleet.cli.session import Session
+    from rigfleet.domain.settings import Fleet
+
+KEY_VARIABLE = "RIGFLEET_API_KEY"
+SECONDS = {"s": 1, "m": 60, "h": 3600}
+
+
+def duration(text: str) -> float:
+    found = re.fullmatch(r"(\d{1,5}(?:\.\d+)?)([smh])", text)
+    if not (found and float(found[1])):
+        raise ValueError(f"`{text}` is not a duration such as 90s, 10m or 2h.")
+    return float(found[1]) * SECONDS[found[2]]
+
+
+def aiming(command: options.Command) -> options.Command:
+    decorators = [
+        click.argument("service", required=False, shell_complete=completion.services),
+        options.reaching_hosts,
+        click.option("--router", is_flag=True, help="Go through the router, as clients do."),
+        click.option(
+            "--url",
+            metavar="URL",
+            help="A server that is in no manifest. SERVICE is then its model, "
+            f"and its key is read from {KEY_VARIABLE}.",
+        ),
+        click.option(
+            "--timeout",
+            "timeout_s",
+            type=duration,
+            default="10m",
+            show_default=True,
+            help="How long a request may go with no word from the server.",
+        ),
+        options.as_json,
+    ]
+    for decorator in reversed(decorators):
+        command = decorator(command)
+    return command
+
+
+def check_aim(limit: Sequence[str], router: bool, url: str | None) -> None:
+    if url is not None and (limit or router):
+        raise click.UsageError("--url names the server, so it takes no --limit or --router.")
+    if router and limit:
+        raise click.UsageError("The router chooses the hosts, so --router takes no --limit.")
+
+
+def subject_at(url: str, model: str | None, timeout_s: float) -> "Subject":
+    from rigfleet.checks.subject import at_url
+
+    def leave(number: int, frame: object) -> None:
+        """An exception would end one greenlet, and print its traceback."""
+        os.write(2, b"\nInterrupted.\n")
+        os._exit(1)
+
+    signal.signal(signal.SIGINT, leave)
+    return at_url(url, model, os.environ.get(KEY_VARIABLE, "").strip() or None, timeout_s)
+
+
+def read_fleet(file: Path, additions: dict[str, Any] | None = None) -> "Fleet":
+    hosts.patch_process()
+    from rigfleet.resolve.pinned_profiles import read_manifest
+
+    verdict = read_manifest(file, additions=additions)
+    if verdict.errors:
+        raise Failure(verdict.report(), "mend --compare." if additions else "mend the manifest.")
+    return verdict.fleet()
+
+
+def through_router(session: "Session", access: "Access", service: str) -> "Subject":
+    """Raises unless every host answers, since the router may send work to any."""
+    from rigfleet.checks.access import NotServing, replicas_of
+
+    router, link = session.run.fleet.router, session.run.router
+    if not (router and link):
+        raise Failure("The manifest has no `router`.", "add one, or leave --router out.")
+    replicas, stop = [], None
+    for name, rig in session.rigs.items():
+        if rig.skipped or service not in (each.name for each in rig.target.host.services):
+            continue
+        if rig.failure:
+            raise Failure(f"{name}: {rig.failure.problem}", rig.failure.next_step)
+        try:
+            replicas += replicas_of(rig.target, service)
+        except NotServing as why:
+            stop = why
+    if not replicas:
+        raise stop or Failure(f"No host of {service} answers.", "see `rigfleet status`.")
+    return access.routed(router, link.target, replicas)
+
+
+def progress(place: str, line: str) -> None:
+    echo(f"[{place}] {line}", err=True)

@@ -1,0 +1,162 @@
+"""`verify` against a stand-in server that is sound, and against each way of being broken."""
+
+import json
+from dataclasses import replace
+
+import pytest
+
+from rigfleet.checks.client import BadReply
+from rigfleet.checks.subject import Memory, Subject, at_url
+from rigfleet.checks.verify.outcome import Skip
+from rigfleet.checks.verify.soak import MOST_ERRORS, Soak, Turn
+from rigfleet.checks.verify.suite import Scope, verify
+from rigfleet.domain.quantities import GIB
+from rigfleet.engines import ENGINES
+from tests.standins.openai_server import MODEL, Server
+from tests.support.fleet import FleetFolder
+
+EVERYTHING = Scope(stress=True, also=frozenset({"tools", "reasoning"}))
+
+
+def outcomes(server, scope=EVERYTHING, timeout_s=60, **facts):
+    with server:
+        subject = replace(at_url(server.url, MODEL, None, timeout_s), **facts)
+        return {each.check: each for each in verify(subject, scope, print).checks}
+
+
+def having(status, found):
+    return {name: each.reason for name, each in found.items() if each.status == status}
+
+
+def test_a_sound_server_passes_everything_up_to_its_context():
+    found = outcomes(server := Server())
+    assert list(having("pass", found)) == [
+        *("model list", "known answer", "chat", "streaming", "tools", "reasoning"),
+        *(f"needles at {depth}" for depth in ("256", "512", "1,024", "2,048")),
+        *("long prompts at once", "answer afterwards"),
+    ]
+    assert 1950 < max(len(each.get("prompt", "").split()) for each in server.requests) < 2048
+
+
+@pytest.mark.parametrize(
+    ("fault", "check", "reason"),
+    [
+        ("nonsense", "known answer", "continued '1, 2, 3, 4,' with '!!!!!!'"),
+        ("misnamed", "model list", "lists other, and not tiny"),
+        ("hangs-up", "streaming", "cut its answer short"),
+        ("ends-early", "streaming", "cut its stream after 3 pieces"),
+        ("error-event", "streaming", "the engine died"),
+        ("raw-tool-call", "tools", "The parser may not suit this model"),
+        ("loses-arguments", "tools", "in a stream"),
+        ("leaks-reasoning", "reasoning", "left its reasoning in the answer"),
+        ("truncates", "needles at 512", "truncated the prompt: it read 300 of about 4"),
+        ("forgets", "needles at 512", "at the start of 4"),
+    ],
+)
+def test_each_fault_is_the_first_failure_and_is_named(fault, check, reason):
+    first, why = next(iter(having("fail", outcomes(Server(faults={fault}))).items()))
+    assert first == check
+    assert reason in why
+
+
+def test_keep_alives_do_not_keep_a_stalled_stream_alive():
+    found = outcomes(Server(faults={"stalls"}), Scope(), timeout_s=1)
+    assert found["streaming"].reason == "was silent for 1 s"
+
+
+def test_a_buffered_stream_fails():
+    assert "in one piece" in outcomes(Server(tokens_per_piece=99), Scope())["streaming"].reason
+
+
+@pytest.mark.parametrize(
+    ("server", "skipped"),
+    [
+        (Server(), set()),
+        (Server(faults={"no-usage"}), set()),
+        (Server(faults={"no-template"}), {"chat"}),
+        (Server(context=None), {"stress"}),
+        (Server(faults={"embeds"}), {"chat", "streaming", "stress"}),
+    ],
+)
+def test_what_does_not_apply_is_skipped(server, skipped):
+    found = outcomes(server, Scope(stress=True))
+    assert having("fail", found) == {}
+    assert set(having("skipped", found)) == {"tools", "reasoning"} | skipped
+
+
+def test_the_manifests_own_request_is_the_known_answer():
+    question = {"messages": [{"role": "user", "content": "France?"}], "max_tokens": 5}
+    own = {"path": "/v1/chat/completions", "body": question, "expect": "Paris"}
+    found = outcomes(Server(faults={"only-chat"}), Scope(stress=True), ready=own)
+    assert having("fail", found) == {}
+    assert "streaming" in having("pass", found)
+
+
+@pytest.mark.parametrize(
+    ("engine", "args", "features"),
+    [
+        ("vllm", {"tool_call_parser": "hermes", "dtype": "half"}, {"tools"}),
+        ("sglang", {"reasoning-parser": "qwen3"}, {"reasoning"}),
+        ("llama.cpp", {"jinja": True, "reasoning-format": "none"}, {"tools"}),
+        ("custom", {"tool-call-parser": "hermes"}, set()),
+    ],
+)
+def test_parsers_are_known_by_each_engines_flags(engine, args, features):
+    assert ENGINES[engine].features(args) == features
+
+
+def test_a_soak_sends_each_turn_with_those_before_it_and_gives_up_on_errors():
+    server = Server(fails_every=7)
+    found = outcomes(server, Scope(soak_s=600, skip=frozenset({"streaming"})), slots=1)
+    assert "First, it answered with HTTP 500" in having("fail", found)["soak: errors"]
+    assert {len(each["messages"]) for each in server.streamed} == {1, 3, 5, 7, 9}
+    assert len(server.streamed) < 7 * (MOST_ERRORS + 2)
+
+
+def soaked(speeds=(), gpu=(), ram=(), **facts):
+    soak = Soak(Subject("chat", "rig", (), hosts=("rig",), **facts), True, None)
+    # A later turn of a conversation is slower, which is no slowing of the server.
+    soak.turns = [Turn(n, speed / (n + 1)) for speed in speeds for n in range(5)]
+    soak.samples = [Memory({"card": g * GIB}, r * GIB) for g, r in zip(gpu, ram, strict=True)]
+    return soak
+
+
+def test_a_soak_tells_slowing_from_longer_turns():
+    assert soaked([50, 50, 48, 47]).judge_speed().startswith("went from")
+    with pytest.raises(BadReply, match="slowed from"):
+        soaked([50, 40, 30]).judge_speed()
+    with pytest.raises(Skip, match="soak for longer"):
+        soaked([50]).judge_speed()
+
+
+def test_a_soak_tells_a_leak_from_a_cache_that_fills():
+    assert "from 20.0 GiB to 22.0 GiB" in soaked(gpu=[20, 22, 22], ram=[4, 4, 4]).judge_memory()
+    assert (
+        "RAM went" in soaked(gpu=[0] * 3, ram=[4, 5, 6], prompt_cache_bytes=8 * GIB).judge_memory()
+    )
+    with pytest.raises(BadReply, match="kept taking more GPU memory"):
+        soaked(gpu=[20, 21, 22], ram=[4, 4, 4]).judge_memory()
+    with pytest.raises(BadReply, match="kept taking more RAM"):
+        soaked(gpu=[0, 0, 0], ram=[4, 5, 6]).judge_memory()
+
+
+def test_the_command_prints_a_table_saves_it_and_never_shows_the_key(tmp_path):
+    fleet = FleetFolder(tmp_path)
+    fleet.env["RIGFLEET_API_KEY"] = "sesame"
+    with Server(key="sesame") as server:
+        command = ("verify", MODEL, "--url", f"{server.url}/v1")
+        assert "4 passed, 0 failed, 2 skipped." in fleet.rigfleet(*command).succeeded().stdout
+        server.key = "another"
+        refused = fleet.rigfleet(*command, "--json").failed()
+    assert "HTTP 401" in refused.json["runs"][0]["checks"][0]["reason"]
+    assert "sesame" not in refused.output
+    saved = max(tmp_path.glob("inventory/rigs.results/verify-tiny-*.json"))
+    assert json.loads(saved.read_text()) == refused.json
+
+
+def test_a_host_that_cannot_be_reached_is_a_failed_row(tmp_path):
+    fleet = FleetFolder(tmp_path)
+    closed = {"address": "127.0.0.1", "ssh": {"port": 1, "config": "/dev/null"}}
+    fleet.write(hosts={"a": closed}, services={"chat": {"hosts": ["a"], "model": "acme/tiny"}})
+    (run,) = fleet.rigfleet("verify", "--json").failed().json["runs"]
+    assert run["checks"][0]["reason"].startswith("Cannot reach 127.0.0.1")
