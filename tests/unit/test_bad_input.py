@@ -3,11 +3,14 @@
 import gzip
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import click
 import pytest
 
 from rigfleet import cli, collector
+from rigfleet.domain.failure import Failure
+from rigfleet.rollout.reporter import LogReporter
 from tests.support.fleet import FleetFolder
 
 CLOSED = "127.0.0.1:1"
@@ -96,3 +99,11 @@ def test_a_command_that_needs_no_host(tmp_path, monkeypatch, capsys, command, me
         cli.main()
     output = capsys.readouterr().err
     assert (ending.value.code, message in output, "\x07" in output) == (1, True, False), output
+
+
+def test_what_a_host_says_cannot_drive_the_terminal_under_the_plain_command():
+    lines = []
+    host = SimpleNamespace(log=lambda line, _: lines.append(line))
+    LogReporter().progress(host, "\x1b[2Jstarting\x07")
+    LogReporter().failed(host, Failure("It crashed.", "look.", "\x1b[31mred\x1b]0;title"))
+    assert lines == ["starting", "It crashed.", "  | red]0;title", "Next: look."]

@@ -1,6 +1,10 @@
-"""Text as people save it."""
+"""Text as people save it, and as a terminal may be given it."""
 
 import codecs
+import re
+
+# Escape sequences, and control characters other than tab and newline.
+CONTROL = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]|[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
 def encoding_of(start: bytes) -> str:
@@ -10,3 +14,7 @@ def encoding_of(start: bytes) -> str:
 
 def decode(content: bytes) -> str:
     return content.decode(encoding_of(content), errors="replace")
+
+
+def without_controls(text: str) -> str:
+    return CONTROL.sub("", text)

@@ -1,11 +1,13 @@
 """Telling the user how a run goes."""
 
+from collections.abc import Callable
 from typing import Protocol
 
 from pyinfra import logger
 from pyinfra.api import Host
 
 from rigfleet.domain.failure import Failure
+from rigfleet.domain.text import without_controls
 from rigfleet.rollout.rig import Rig
 from rigfleet.rollout.status import table
 
@@ -25,20 +27,25 @@ class LogReporter:
 
     def planned(self, host: Host, rig: Rig) -> None:
         for step in rig.plan.steps:
-            host.log(str(step.change))
+            _log(host, str(step.change))
             for value in step.change.values:
-                host.log(f"    {value}")
+                _log(host, f"    {value}")
         for note in rig.plan.notes:
-            host.log(note)
+            _log(host, note)
 
     def progress(self, host: Host, line: str) -> None:
-        host.log(line)
+        _log(host, line)
 
     def failed(self, host: Host, failure: Failure) -> None:
         for line in str(failure).splitlines():
-            host.log(line, logger.error)
+            _log(host, line, logger.error)
 
     def finished(self, rigs: dict[str, Rig]) -> None:
         if any(rig.made or rig.failure or rig.skipped for rig in rigs.values()):
             for line in table(rigs):
-                logger.info(line)
+                logger.info(without_controls(line))
+
+
+def _log(host: Host, line: str, log: Callable[..., None] = logger.info) -> None:
+    """A line may quote a manifest's values or an engine's log."""
+    host.log(without_controls(line), log)
