@@ -85,6 +85,7 @@ def test_each_cause_is_named_first_however_its_log_is_dressed_or_cut_up(code):
     texts.append(
         "".join(json.dumps({"log": line}).replace(">", "\\u003e") + "\n" for line in lines)
     )
+    texts.append(texts[0].replace(" ", "\N{NO-BREAK SPACE}"))
     for text in texts:
         pieces = [text[at : at + 7] for at in range(0, len(text), 7)]
         assert diagnose(pieces).findings[0].code == code

@@ -157,5 +157,6 @@ def _whole_lines(pieces: Iterable[str]) -> Iterator[tuple[int, str]]:
 def _plain(text: str) -> str:
     has_colour = any(mark in text for mark in ("\x1b", "#033", "^[", "\\u001b", "\\x1b"))
     text = COLOUR.sub("", text) if has_colour else text
+    text = text.replace("\N{NO-BREAK SPACE}", " ")  # From a web page or a chat.
     # Docker's own log files are JSON.
     return text.replace("\\u003e", ">").replace('\\"', '"') if '{"log":' in text else text
