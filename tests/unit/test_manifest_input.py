@@ -5,7 +5,7 @@ import json
 import pytest
 import yaml
 
-from rigfleet.manifest import limits, reader, yaml_file
+from rigfleet.manifest import reader, yaml_file
 from rigfleet.manifest.validation import validate
 
 CLEAN = """\
@@ -245,7 +245,7 @@ BEYOND = {
     "500,000 values": lambda: laughs("[{}]"),
     "aliases included": lambda: laughs("{{<<: [{}]}}"),
     "or 10 MB": lambda: f"a: &a {'x' * 10**6}\nb: [{'*a,' * 20}]",
-    "10,001 hosts": lambda: fleet_of(limits.MOST_HOSTS + 1),
+    "10,000 hosts": lambda: fleet_of(10_001),
     "201 services": lambda: fleet_of(1, services={f"s{n}": {"hosts": "h0"} for n in range(201)}),
     "5,000,000 values": lambda: fleet_of(2600, defaults={"conflicts": [*map(str, range(2000))]}),
 }
@@ -255,6 +255,11 @@ BEYOND = {
 def test_a_file_beyond_a_limit_is_refused_by_its_name(check, limit):
     (problem,) = check(BEYOND[limit]()).errors
     assert limit in problem.message
+
+
+def test_a_file_at_the_limit_is_read(tmp_path):
+    (tmp_path / "rigs.yaml").write_text(fleet_of(10_000))
+    assert len(reader.read(tmp_path / "rigs.yaml").data["hosts"]) == 10_000
 
 
 def test_a_flood_of_errors_is_cut_short(check):

@@ -6,16 +6,9 @@ from typing import Any
 from rigfleet.manifest import layers
 from rigfleet.manifest.problems import Problem
 
-MOST_HOSTS = 10_000
 MOST_SERVICES_A_HOST = 200
 MOST_MERGED_VALUES = 5_000_000
 DEFAULT_VALUES = 20
-
-
-def as_written(data: dict[str, Any]) -> Iterator[Problem]:
-    if isinstance(hosts := data.get("hosts"), dict) and len(hosts) > MOST_HOSTS:
-        message = f"{len(hosts):,} hosts are beyond the limit of {MOST_HOSTS:,}. Split the fleet."
-        yield Problem(("hosts",), message)
 
 
 def once_merged(data: dict[str, Any]) -> Iterator[Problem]:

@@ -36,8 +36,10 @@ class ProfileFinder:
 
     def load(self, data: dict[str, Any]) -> Iterator[Problem]:
         for service, path, name in _mentions(data):
+            if name in self.settings.setdefault(service, {}):
+                continue
             try:
-                self.settings.setdefault(service, {})[name] = self._find(service, name, ())
+                self.settings[service][name] = self._find(service, name, ())
             except Unusable as error:
                 yield Problem(path, str(error))
 

@@ -15,7 +15,7 @@ from rigfleet.manifest import yaml_file
 from rigfleet.manifest.problems import KeyPath, Problem
 from rigfleet.manifest.yaml_file import CURLY_QUOTES, STRAIGHTEN, Unreadable
 
-LIMITS = yaml_file.Limits(megabytes=10, values=500_000)
+LIMITS = yaml_file.Limits(megabytes=10, values=500_000, entries=10_000)
 
 NULL = re.compile(r"|~|null|Null|NULL")
 BOOLEAN = re.compile(r"true|True|TRUE|false|False|FALSE")

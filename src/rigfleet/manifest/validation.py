@@ -105,8 +105,6 @@ def _reasons_to_stop(data: Any) -> Iterator[Problem]:
     elif type(version) is int and version > VERSION:
         message = f"the manifest has format {version}, and this rigfleet reads format {VERSION}."
         yield Problem(("version",), f"{message} Upgrade rigfleet.")
-    else:
-        yield from limits.as_written(keys)
 
 
 def _merge(

@@ -1,8 +1,10 @@
 """A YAML file as people save and paste it, to text that is safe to load."""
 
 import json
+import math
 import re
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -36,6 +38,8 @@ class Limits:
     megabytes: int
     values: int
     """Keys count too. Both limits also hold for the file with its aliases written out."""
+    entries: int
+    """Of any one map or list."""
 
     @property
     def size(self) -> int:
@@ -50,7 +54,8 @@ class Unreadable(Exception):
 def read_text(file: Path, limits: Limits) -> str:
     """One document, well formed and within the limits. Every line keeps its number."""
     with file.open("rb") as stream:
-        content = stream.read(limits.size + 1)
+        megabytes = iter(lambda: stream.read(10**6), b"")
+        content = b"".join(islice(megabytes, limits.megabytes + 1))
     if len(content) > limits.size:
         raise Unreadable(f"the file is larger than the limit of {limits.megabytes} MB.")
     text = _tidied(_decoded(content))
@@ -110,6 +115,8 @@ class _Extent:
     size: int = 0
     depth: int = 0
     anchor: str | None = None
+    room: float = math.inf
+    """For how many more keys and values of its own."""
 
 
 def _measure(text: str, limits: Limits) -> int | None:
@@ -125,7 +132,8 @@ def _measure(text: str, limits: Limits) -> int | None:
         if isinstance(event, yaml.ScalarEvent):
             part = new = _Extent(1, len(event.value), 0, event.anchor)
         elif isinstance(event, yaml.CollectionStartEvent):
-            part, new = None, _Extent(anchor=event.anchor)
+            per_entry = 2 if isinstance(event, yaml.MappingStartEvent) else 1
+            part, new = None, _Extent(anchor=event.anchor, room=per_entry * limits.entries)
             unfinished.append(new)
         elif isinstance(event, yaml.CollectionEndEvent):
             part, new = unfinished.pop(), _Extent(0)
@@ -153,6 +161,10 @@ def _measure(text: str, limits: Limits) -> int | None:
             parent.values += part.values
             parent.size += part.size
             parent.depth = max(parent.depth, part.depth + 1)
+            parent.room -= 1
+            if parent.room < 0:
+                limit = f"{limits.entries:,} hosts, or entries of any other map or list"
+                raise Unreadable(f"beyond the limit of {limit}.", _line(event))
             if part.anchor:
                 anchors[part.anchor] = part
     return end

@@ -21,7 +21,7 @@ HEADER = "# Written by rigfleet. Commit it; move a pin with `rigfleet lock --upg
 MEND = "restore it from version control, or delete it to pin everything afresh."
 
 ABSENT = object()
-LIMITS = yaml_file.Limits(megabytes=100, values=5_000_000)
+LIMITS = yaml_file.Limits(megabytes=100, values=5_000_000, entries=1_000_000)
 
 
 class _Loader(yaml_file.FastLoader):
