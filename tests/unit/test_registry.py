@@ -5,12 +5,13 @@ from contextlib import contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import unquote
 
+import httpx
 import pytest
 
 from rigfleet.domain.failure import Failure
 from rigfleet.domain.pins import ImageBuild
 from rigfleet.resolve.image_name import ImageName
-from rigfleet.resolve.registry import resolve_image
+from rigfleet.resolve.registry import _Repository, resolve_image
 
 DIGEST = "sha256:" + "a" * 64
 
@@ -165,3 +166,27 @@ def test_a_rate_limit_says_how_long_it_lasts(server):
     server.answers["manifests/v1"] = 429, {"Retry-After": "90"}
     with pytest.raises(Failure, match="run again in 90 s"):
         resolve_image(f"{server.address}/acme/engine:v1")
+
+
+@pytest.mark.parametrize(
+    "proxy", ["http://127.0.0.1:1", "socks5://127.0.0.1:1", "ftp://127.0.0.1:1"]
+)
+def test_a_proxy_that_cannot_be_used_is_not_blamed_on_the_image(registry, monkeypatch, proxy):
+    for name in ("no", "http", "https"):
+        monkeypatch.delenv(f"{name}_proxy", raising=False)
+        monkeypatch.delenv(f"{name}_proxy".upper(), raising=False)
+    monkeypatch.setenv("all_proxy", proxy)
+    with pytest.raises(Failure, match="Cannot reach the registry"):
+        resolve_image(f"{registry}/acme/engine:v1")
+
+
+def test_a_registry_with_tls_may_not_send_its_login_in_the_clear():
+    def answer(request):
+        assert "Authorization" not in request.headers
+        challenge = 'Bearer realm="http://tokens.example"'
+        return httpx.Response(401, headers={"WWW-Authenticate": challenge})
+
+    with httpx.Client(transport=httpx.MockTransport(answer)) as client:
+        name = ImageName.parse("registry.example/a")
+        with pytest.raises(Failure, match="without TLS"):
+            _Repository(client, name, False, ("me", "secret")).pin()

@@ -3,7 +3,6 @@
 import hashlib
 import json
 import re
-import ssl
 from base64 import b64encode
 from collections.abc import Iterator
 from typing import Any
@@ -32,14 +31,11 @@ def resolve_image(text: str, insecure: bool = False, login: Login | None = None)
     # Docker itself makes this exception for loopback.
     insecure = insecure or bool(re.fullmatch(r"(localhost|127[.\d]+)(:\d+)?", name.registry))
     try:
-        with httpx.Client(
-            follow_redirects=True, timeout=30, verify=not insecure and _trust()
-        ) as client:
+        with _client(insecure) as client:
             return _Repository(client, name, insecure, login).pin()
     except httpx.HTTPStatusError as error:
         raise _refused(text, error.response) from None
-    # ImportError: a proxy variable names SOCKS, which httpx needs another package for.
-    except (httpx.HTTPError, httpx.InvalidURL, OSError, ImportError) as error:
+    except (httpx.HTTPError, httpx.InvalidURL) as error:
         raise Failure(
             f"Cannot reach the registry {name.registry} to resolve {text}: {error}.",
             "check the name and this machine's network. For a registry without TLS, set "
@@ -50,11 +46,16 @@ def resolve_image(text: str, insecure: bool = False, login: Login | None = None)
         raise Failure(problem, "check that the name is an image's.") from None
 
 
-def _trust() -> ssl.SSLContext:
-    """The system's authorities too, as Docker has it: a private registry's is usually there."""
-    context = httpx.create_ssl_context()
-    context.load_default_certs()
-    return context
+def _client(insecure: bool) -> httpx.Client:
+    try:
+        trust = httpx.create_ssl_context(verify=not insecure)
+        trust.load_default_certs()  # As Docker has it: a private registry's authority is there.
+        return httpx.Client(follow_redirects=True, timeout=30, verify=trust)
+    except (OSError, ImportError, ValueError) as error:  # A SOCKS proxy needs another package.
+        raise Failure(
+            f"Cannot reach the registry with this machine's settings: {error}",
+            "check variables such as ALL_PROXY and SSL_CERT_FILE.",
+        ) from None
 
 
 class _Repository:
