@@ -63,3 +63,25 @@ def test_each_newer_format_is_refused_by_name(first):
     newer(first / "record.json", '"format"')
     with pytest.raises(Refusal, match=f"record.json {message}"):
         record.load()
+
+
+@pytest.mark.parametrize(
+    "save",
+    [
+        lambda text: text.replace("\n", "\r\n").encode("utf-8-sig"),
+        lambda text: text.encode("utf-16"),
+        lambda text: f"```yaml\n{text}```\n".replace("  ", "\xa0 ").encode(),
+    ],
+)
+def test_a_lock_says_the_same_however_it_is_saved(first, save):
+    file = first / "rigs.lock"
+    clean = lock_file.read(file)
+    file.write_bytes(save(file.read_text()))
+    assert lock_file.read(file) == clean
+
+
+def test_a_lock_with_both_sides_of_a_merge_is_refused(first):
+    file = first / "rigs.lock"
+    file.write_text(file.read_text().replace("    nccl: null\n", "    nccl: null\n    nccl: {}\n"))
+    with pytest.raises(Failure, match=r"rigs\.lock:14: this key is set twice"):
+        lock_file.read(file)
