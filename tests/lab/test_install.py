@@ -1,0 +1,83 @@
+"""rigfleet as a user installs it, far from the checkout, on a host whose Python is 3.9."""
+
+import subprocess
+import sys
+import venv
+import zipfile
+from pathlib import Path
+
+import pytest
+
+from tests.support import old_python
+
+pytestmark = [pytest.mark.lab, pytest.mark.network]
+
+ROOT = Path(__file__).parents[2]
+DEPLOY = ["inventory/rigs.py", "deploys/serve.py", "-y"]
+IMPORT_ALL = (
+    "import importlib, pkgutil, sys; sys.path.insert(0, '/usr/local/lib/rigfleet/current'); "
+    "import onhost; names = [each.name for each in pkgutil.iter_modules(onhost.__path__)]; "
+    "[importlib.import_module('onhost.' + name) for name in names]; print(len(names))"
+)
+
+
+@pytest.fixture(scope="module")
+def box(boot):
+    return boot(old_python.make_it_the_hosts)
+
+
+@pytest.fixture(scope="module")
+def wheel(tmp_path_factory):
+    """`build` makes the sdist, and then the wheel from that."""
+    folder = tmp_path_factory.mktemp("dist")
+    subprocess.run([sys.executable, "-m", "build", "--outdir", folder, ROOT], check=True)
+    return next(folder.glob("*.whl"))
+
+
+@pytest.fixture(scope="module")
+def install(tmp_path_factory, wheel):
+    """Into one new environment, which has only what rigfleet declares. Returns its `bin`."""
+    folder = tmp_path_factory.mktemp("venv")
+    venv.create(folder)
+    pip = [sys.executable, "-m", "pip", "--python", folder / "bin/python", "install", "--quiet"]
+    pins = ["--constraint", ROOT / "constraints.txt"]
+    subprocess.run([*pip, "--no-compile", *pins, wheel], check=True)
+
+    def install(source):
+        subprocess.run([*pip, "--no-compile", "--force-reinstall", "--no-deps", source], check=True)
+        return folder / "bin"
+
+    return install
+
+
+def test_the_wheel_has_every_file_of_the_package(wheel):
+    listing = ["git", "-C", ROOT, "ls-files", "src/rigfleet", "roles", "deploys", "schemas"]
+    names = subprocess.check_output(listing, text=True).splitlines()
+    files = {name.removeprefix("src/rigfleet/") for name in names if (ROOT / name).is_file()}
+    with zipfile.ZipFile(wheel) as archive:
+        assert {f"rigfleet/{name}" for name in files} <= set(archive.namelist())
+
+
+@pytest.mark.parametrize("source", ["wheel", "git"])
+def test_an_install_writes_a_fleet_folder_that_deploys(source, wheel, install, box, fleet):
+    programs = install(wheel if source == "wheel" else f"git+{ROOT.as_uri()}")
+    fleet.env |= {"PYTHONPATH": "", "PYTHONDONTWRITEBYTECODE": ""}
+    fleet.run(["rm", "-r", "inventory", "deploys", "schemas"]).succeeded()
+    fleet.run([programs / "rigfleet", "init"]).succeeded()
+    assert "is valid" in fleet.run([programs / "rigfleet", "validate"]).succeeded().stdout
+    fleet.describe([box], chat={"env": {"EDITION": source}})
+    fleet.run([programs / "pyinfra", *DEPLOY]).succeeded()
+    assert box.edition() == source
+
+
+def test_the_helper_does_its_other_work_on_that_python_too(box, fleet):
+    assert box.run("python3 --version").startswith(f"Python {old_python.VERSION}.")
+    fleet.describe([box], chat={})
+    fleet.deploy().succeeded()
+    modules = list((ROOT / "src/rigfleet/onhost").glob("[!_]*.py"))
+    assert int(box.run(f'python3 -I -c "{IMPORT_ALL}"')) == len(modules)
+    box.run("systemctl start rigfleet_watchdog")
+    fleet.describe([box], chat={"env": {"BEHAVIOUR": "crash"}})
+    assert "chat is back on release" in fleet.deploy().failed().output
+    assert "told to crash" in fleet.rigfleet("logs").succeeded().stdout
+    assert "chat: healthy" in fleet.rigfleet("report", "-o", "-").succeeded().stdout
