@@ -90,7 +90,8 @@ class Dialect:
 
 def seeded_requests(client: Client, dialect: Dialect, load: Load) -> Requests:
     def request(start: str, number: int, count: int) -> Body:
-        text = f"{start} {words(count, random.Random(f'{load.seed} {number}'))}"
+        # With a space before it, the first word too is one token.
+        text = f" {start} {words(count, random.Random(f'{load.seed} {number}'))}"
         return dialect.request(text.rstrip(), load.output_tokens)
 
     ruler = Ruler.measure(client, partial(request, nonce(), 0), FEW_WORDS, MANY_WORDS)
