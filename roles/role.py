@@ -4,6 +4,8 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Protocol
 
+from gevent.lock import RLock
+
 from rigfleet.domain.failure import Failure
 from rigfleet.domain.settings import Host, Rollout
 from rigfleet.domain.snapshot import Address, NoPython, Snapshot
@@ -61,11 +63,12 @@ class Target:
         self.whole_weights: set[str] = set()
         """These two are for other hosts, and so outlast a probe that is under way."""
         self.once = Once()
-        self._deep = deep
+        self._deep, self._probing = deep, RLock()
 
     @property
     def seen(self) -> Snapshot | NoPython:
-        return self.last_seen or self.probe()
+        with self._probing:  # Another host's plan may ask while a probe is under way.
+            return self.last_seen or self.probe()
 
     @property
     def snapshot(self) -> Snapshot:
@@ -74,6 +77,14 @@ class Target:
         return self.seen
 
     def probe(self) -> Snapshot | NoPython:
+        with self._probing:
+            return self._probe()
+
+    def put(self, path: object, content: str | None) -> None:
+        """Replace a file in one step. None removes it."""
+        self.helper.call("system.put", path=str(path), content=content)
+
+    def _probe(self) -> Snapshot | NoPython:
         self.last_seen = None  # If this fails, we no longer know.
         seen = self.helper.probe(self.host, self.resolver.salt, self._deep)
         if isinstance(seen, Snapshot):
@@ -85,10 +96,6 @@ class Target:
             self.whole_weights = {id for id, damaged in weights.items() if not damaged}
         self.last_seen, self._deep = seen, False
         return seen
-
-    def put(self, path: object, content: str | None) -> None:
-        """Replace a file in one step. None removes it."""
-        self.helper.call("system.put", path=str(path), content=content)
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from importlib.resources import files
 from typing import Any
 
 from rigfleet.engines import ENGINES
-from rigfleet.planner.steps import Launch, TryAllReduce, TryArguments
+from rigfleet.planner.steps import Launch, TryAllReduce, TryArguments, TryRanks
 from rigfleet.roles.role import Role, Target
 from rigfleet.roles.service.container import trial_words
 
@@ -28,6 +28,15 @@ def try_all_reduce(target: Target, step: TryAllReduce) -> None:
     target.helper.job("trial", "trials.all_reduce", request, target.say, preempt=True)
 
 
+def try_ranks(target: Target, step: TryRanks) -> None:
+    span = step.launch.spec.span
+    assert span
+    peers = dict(zip(span.hosts, span.addresses, strict=True))
+    own = peers.pop(target.host.name)
+    request = {**_trial(target, step.launch, span.id), "own": own, "peers": peers}
+    target.helper.job("trial", "guard.try_out", request, target.say, preempt=True)
+
+
 def all_reduce_request(target: Target, launch: Launch) -> dict[str, Any]:
     program = (files(__package__) / "all_reduce.py").read_text()
     limit_s = max(min(target.rollout.ready_timeout_s // 4, LONGEST_ALL_REDUCE_S), 1)
@@ -44,5 +53,7 @@ def _trial(target: Target, launch: Launch, id: str) -> dict[str, Any]:
 
 
 ROLE = Role(
-    "preflight", "Try before starting", {TryArguments: try_arguments, TryAllReduce: try_all_reduce}
+    "preflight",
+    "Try before starting",
+    {TryArguments: try_arguments, TryAllReduce: try_all_reduce, TryRanks: try_ranks},
 )

@@ -8,7 +8,7 @@ from pathlib import Path
 from rigfleet.domain.settings import FolderModel
 from rigfleet.domain.snapshot import Snapshot
 from rigfleet.engines.interface import CACHE_DIR, MODEL_DIR, PORT
-from rigfleet.onhost.layout import DataDir, container_name
+from rigfleet.onhost.layout import DataDir, container_name, rank_name
 from rigfleet.planner.steps import Launch
 from rigfleet.roles.service import radeon
 
@@ -26,7 +26,10 @@ def run_words(launch: Launch, snapshot: Snapshot) -> Iterator[tuple[str, ...]]:
     yield "--name", container_name(spec.instance), "--rm", "--init", "--pull", "never"
     yield ("--no-healthcheck",)  # An image's own asks at a port of its own.
     yield "--log-driver", "none"  # The output reaches the journal through this client.
-    yield "--network", "rigfleet", "--publish", f"{address}:{spec.port}:{PORT}"
+    if spec.span:  # In the unit's own slice, by which nftables knows its sockets.
+        yield "--network", "host", "--cgroup-parent", f"{rank_name(spec.port)}.slice"
+    else:
+        yield "--network", "rigfleet", "--publish", f"{address}:{spec.port}:{PORT}"
     yield from _surroundings(launch, snapshot)
     arguments = list(launch.command.arguments)
     if not launch.command.keeps_entrypoint:
@@ -41,6 +44,7 @@ def trial_words(launch: Launch, snapshot: Snapshot, program: str, *arguments: st
     words += radeon.devices_now(launch, snapshot) if launch.spec.rocm else ()
     # A trial has no network but its own loopback.
     words += [f"--env={library}_SOCKET_IFNAME=lo" for library in ("NCCL", "GLOO")]
+    words += ["--env=VLLM_HOST_IP=127.0.0.1"] if launch.spec.span else []
     image = launch.pins.image.reference
     return ["--init", *words, "--entrypoint=python3", image, "-c", program, *arguments]
 

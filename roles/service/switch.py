@@ -5,7 +5,6 @@ from dataclasses import asdict, replace
 from typing import Any
 
 from rigfleet.engines import ENGINES
-from rigfleet.engines.interface import PORT
 from rigfleet.planner.steps import (
     AwaitInstance,
     Conflict,
@@ -18,12 +17,11 @@ from rigfleet.planner.steps import (
     StopInstance,
     SwitchStep,
 )
-from rigfleet.resolve.resolver import key_variable_of
 from rigfleet.roles.preflight import all_reduce_request
 from rigfleet.roles.role import Target
+from rigfleet.roles.service.endpoint import endpoint_of
 from rigfleet.roles.service.unit import render_unit
 
-LOOPBACK_OF = {"0.0.0.0": "127.0.0.1", "::": "::1"}
 ACTIONS: dict[type[SwitchStep], str] = {
     StartRelease: "start",
     ResumeRelease: "start",
@@ -40,6 +38,7 @@ def switch(
     began: str,
     prune_next: bool,
     continues: bool,
+    switch_id: str,
 ) -> None:
     """All of a host's steps in one job, so that services which trade cards switch together."""
     ours = [step for step in steps if isinstance(step, SwitchStep)]
@@ -53,13 +52,14 @@ def switch(
         "timeout_s": target.rollout.ready_timeout_s,
         "prune_next": prune_next,
         "continues": continues,
+        "switch_id": switch_id,
         "undoable": target.rollout.reverts,
     }
     target.helper.job("switch", "switch.switch", request, target.say, preempt=False)
 
 
-def revert(target: Target) -> None:
-    request = {"timeout_s": target.rollout.ready_timeout_s}
+def revert(target: Target, switch_id: str) -> None:
+    request = {"timeout_s": target.rollout.ready_timeout_s, "switch_id": switch_id}
     target.helper.job("switch", "switch.revert", request, target.say, preempt=False)
 
 
@@ -94,24 +94,13 @@ def _change(target: Target, step: SwitchStep, began: str) -> dict[str, Any]:
 
 
 def _release(target: Target, launch: Launch) -> dict[str, Any]:
-    spec, engine = launch.spec, ENGINES[launch.spec.engine]
     return {
-        "spec": spec.canonical(),
+        "spec": launch.spec.canonical(),
         "binding": asdict(launch.binding),
         "image": launch.pins.image.reference,
         "secret_names": sorted(launch.pins.secret_names),
         "unit": render_unit(launch, target.snapshot),
-        "endpoint": {
-            "address": LOOPBACK_OF.get(spec.listen, spec.listen),
-            "port": spec.port,
-            "container_port": PORT,
-            "health": spec.tuning.get("health", engine.health_path),
-            "model": spec.served_name,
-            "key_variable": key_variable_of(launch.service),
-            "ready": launch.service.ready,
-            "work_metrics": engine.work_metrics,
-            "progress_metrics": engine.progress_metrics,
-        },
+        "endpoint": endpoint_of(launch),
     }
 
 

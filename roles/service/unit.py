@@ -1,10 +1,13 @@
 """A release's systemd unit."""
 
+import ipaddress
+import json
 from functools import cache
 from importlib.resources import files
 
 import jinja2
 
+from rigfleet.domain.release import Rank
 from rigfleet.domain.settings import FolderModel
 from rigfleet.domain.snapshot import Snapshot
 from rigfleet.engines.interface import DRAIN_S
@@ -12,9 +15,11 @@ from rigfleet.onhost import layout
 from rigfleet.planner.steps import Launch
 from rigfleet.roles.service import radeon
 from rigfleet.roles.service.container import run_words
+from rigfleet.roles.service.endpoint import endpoint_of
 from rigfleet.roles.systemd import PLAIN, quote
 
 NVIDIA_UNITS = (layout.PERSISTENCE, layout.FABRIC_MANAGER, "nvidia-cdi-refresh.service")
+STOP_S = DRAIN_S + 10
 
 
 def render_unit(launch: Launch, snapshot: Snapshot) -> str:
@@ -34,9 +39,27 @@ def render_unit(launch: Launch, snapshot: Snapshot) -> str:
         secrets=layout.secrets_file(spec.instance),
         firewall=layout.CONFIG_FILES["firewall"],
         cdi_spec=layout.CDI_SPEC,
-        stop_s=DRAIN_S + 10,
+        stop_s=STOP_S,
+        rank=spec.span and _rank(launch, spec.span),
         run=list(run_words(launch, snapshot)),
     )
+
+
+def _rank(launch: Launch, span: Rank) -> dict[str, object]:
+    spec, endpoint = launch.spec, endpoint_of(launch)
+    request = {
+        "name": spec.instance,
+        "span": {key: getattr(span, key) for key in ("id", "rank", "hosts", "addresses", "port")},
+        "endpoint": {key: endpoint[key] for key in ("address", "port", "health")},
+        "is_open": not ipaddress.ip_address(spec.listen).is_loopback,
+        "stop_s": STOP_S,
+    }
+    return {
+        "name": layout.rank_name(spec.port),
+        "helper": layout.CURRENT_HELPER,
+        "folder": layout.rank_status(spec.instance).parent.relative_to("/run"),
+        "request": json.dumps(request).replace("\\", "\\\\").replace("%", "%%"),
+    }
 
 
 @cache

@@ -14,7 +14,7 @@ from rigfleet.domain.snapshot import Instance, Snapshot
 from rigfleet.engines import ENGINES
 from rigfleet.remote.tunnel import Tunnel
 from rigfleet.roles.role import Target
-from rigfleet.roles.service.switch import LOOPBACK_OF
+from rigfleet.roles.service.endpoint import LOOPBACK_OF
 
 ROUTER = "router"
 

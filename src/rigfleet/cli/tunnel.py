@@ -48,12 +48,12 @@ def _open(rig: "Rig", service: str | None, ports: Iterator[int] | None) -> Itera
     from rigfleet.domain.settings import LOOPBACK
     from rigfleet.domain.snapshot import Snapshot
     from rigfleet.remote.tunnel import Tunnel
-    from rigfleet.roles.service.switch import LOOPBACK_OF
+    from rigfleet.roles.service.endpoint import LOOPBACK_OF
 
     target, seen = rig.target, rig.target.last_seen
     for name in seen.serving if isinstance(seen, Snapshot) else ():
         spec = target.snapshot.instances[name].current.spec
-        if service in (None, spec["service"]):
+        if service in (None, spec["service"]) and not target.snapshot.instances[name].is_headless:
             address, port = LOOPBACK_OF.get(spec["listen"], spec["listen"]), spec["port"]
             if not target.host.is_local:
                 way = Tunnel(target.shell, (address, port), target.say)

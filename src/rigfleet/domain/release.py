@@ -14,6 +14,20 @@ def instance_name(service: str, replica: int) -> str:
 
 
 @dataclass(frozen=True)
+class Rank:
+    """One host's part in an instance that spans several. Rank 0, the head, has the API."""
+
+    id: str
+    """Of all the ranks' releases, so that a change to one is a change to each."""
+    rank: int
+    hosts: list[str]
+    addresses: list[str]
+    interface: str
+    port: int
+    engine_port: int
+
+
+@dataclass(frozen=True)
 class Spec:
     service: str
     engine: str
@@ -39,6 +53,7 @@ class Spec:
     rocm: bool = False
     aliases: tuple[str, ...] = ()
     """Further names to answer to, as the router's fallback for those models."""
+    span: Rank | None = None
 
     @property
     def instance(self) -> str:

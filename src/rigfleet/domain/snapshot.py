@@ -276,6 +276,11 @@ class Instance:
         return str(self.current.spec["service"])
 
     @property
+    def is_headless(self) -> bool:
+        """A rank whose API is on another host."""
+        return bool(self.current.spec.get("span", {}).get("rank"))
+
+    @property
     def current(self) -> Proven:
         return self.releases[self.standing.current]
 

@@ -9,7 +9,7 @@ from typing import Any
 
 from rigfleet.domain.failure import Failure
 from rigfleet.domain.quantities import version_numbers
-from rigfleet.domain.release import Spec
+from rigfleet.domain.release import Rank, Spec
 from rigfleet.domain.settings import Service
 from rigfleet.engines.checkpoints import transformers_files
 from rigfleet.engines.flags import text
@@ -114,6 +114,9 @@ class Vllm(Engine):
         if peer_access is False:
             options[NO_CUSTOM_ALL_REDUCE] = True
             env |= {} if spec.rocm else {ALLOCATOR: EXPANDABLE}
+        if span := spec.span:
+            options |= _rank_options(span)
+            env |= _rank_variables(span)
         options |= {_dashed(flag): value for flag, value in spec.args.items()}
         env |= spec.env
         if peer_access and EXPANDABLE in env.get(ALLOCATOR, ""):
@@ -133,13 +136,33 @@ def _settings(spec: Spec) -> dict[str, Any]:
             "method": draft["method"],
             "num_speculative_tokens": draft["tokens"],
         }
+    # Outside a span these are the container's own, and Docker publishes them.
+    listen, port = (spec.listen, spec.port) if spec.span else ("0.0.0.0", PORT)
     return {
         "served_name": [spec.served_name, *spec.aliases] if spec.aliases else spec.served_name,
-        "listen": "0.0.0.0",  # The container's own addresses; Docker publishes `spec.listen`.
-        "port": PORT,
+        "listen": listen,
+        "port": port,
         "tensor_parallel": spec.tensor_parallel,
         "pipeline_parallel": spec.pipeline_parallel,
         **tuning,
+    }
+
+
+def _rank_options(span: Rank) -> dict[str, Any]:
+    return {
+        "nnodes": len(span.hosts),
+        "node-rank": span.rank,
+        "master-addr": span.addresses[0],
+        "master-port": span.engine_port,
+        **({"headless": True} if span.rank else {}),
+    }
+
+
+def _rank_variables(span: Rank) -> dict[str, str]:
+    return {
+        "VLLM_HOST_IP": span.addresses[span.rank],
+        "GLOO_SOCKET_IFNAME": span.interface,
+        "NCCL_SOCKET_IFNAME": f"={span.interface}",  # Without the sign, eth1 would match eth10.
     }
 
 

@@ -8,7 +8,7 @@ from __future__ import annotations
 import re
 from typing import Any
 
-from . import layout, record
+from . import layout, ready, record
 from .system import attempt, read_json, run, write, write_json
 
 PREFIX = "rigfleet_door-"
@@ -100,7 +100,9 @@ def confirm(address: str, router: str, ports: list[int]) -> bool:
 def replicas(services: list[str]) -> dict[str, Any]:
     instances = record.load()["instances"].items()
     found = {
-        name: as_replica(name, each) for name, each in instances if not record.is_stopped(each)
+        name: as_replica(name, each)
+        for name, each in instances
+        if not (record.is_stopped(each) or ready.is_headless(record.current(each)["endpoint"]))
     }
     return {name: each for name, each in found.items() if each["service"] in services}
 

@@ -77,7 +77,7 @@ def _answer(name: str, instance: Any) -> dict[str, Any] | None:
     """None unless it is healthy and yet answers wrongly, or not at all."""
     endpoint = record.current(instance)["endpoint"]
     secrets = record.variables_in(record.secrets_of(name))
-    if not ready.is_healthy(endpoint):
+    if ready.is_headless(endpoint) or not ready.is_healthy(endpoint):
         return None
     before = _progress(name, endpoint)
     try:

@@ -52,6 +52,15 @@ def unit_name(instance: str) -> str:
     return f"{container_name(instance)}.service"
 
 
+def rank_name(port: int) -> str:
+    """Of a rank's slice and its nftables table. In a slice's name, a dash would mean a parent."""
+    return f"rigfleet_rank_{port}"
+
+
+def rank_status(instance: str) -> Path:
+    return RUNTIME / "ranks" / instance / "status.json"
+
+
 def devices_file(instance: str) -> Path:
     return RUNTIME / f"{instance}.devices"
 

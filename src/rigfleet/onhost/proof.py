@@ -58,9 +58,10 @@ def await_answers(starts: list[Start], timeout_s: int, say: Say) -> None:
             start.check_alive("exited before it was ready" if start in pending else "exited")
         waited = time.monotonic() - began
         if up := next((start for start in pending if ready.is_healthy(start.endpoint)), None):
-            say(f"proving {up.name}")
-            up.prove(min(max(timeout_s - waited, 5), LONGEST_ANSWER_S))
-            say(f"{up.name} gave the right answer after {time.monotonic() - began:.0f} s")
+            if not ready.is_headless(up.endpoint):
+                say(f"proving {up.name}")
+                up.prove(min(max(timeout_s - waited, 5), LONGEST_ANSWER_S))
+                say(f"{up.name} gave the right answer after {time.monotonic() - began:.0f} s")
             pending.remove(up)
             continue
         if waited > timeout_s:

@@ -7,7 +7,10 @@ import json
 import math
 import re
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
+
+from .system import read_json
 
 PROMPT = "1, 2, 3, 4,"
 CONTINUATION = re.compile(r"\s*5\b")
@@ -23,7 +26,14 @@ class NoAnswer(NotReady):
     pass
 
 
+def is_headless(endpoint: dict[str, Any]) -> bool:
+    """A rank whose API is on another host. It cannot be asked anything."""
+    return bool(endpoint.get("rank"))
+
+
 def is_healthy(endpoint: dict[str, Any]) -> bool:
+    if is_headless(endpoint):
+        return bool((read_json(Path(endpoint["status"])) or {}).get("is_up"))
     try:
         return _request(endpoint, endpoint["health"], None, None, timeout=3)[0] == 200
     except NotReady:

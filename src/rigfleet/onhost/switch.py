@@ -16,7 +16,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from . import baseline, conflicts, layout, record, trials, unit_files, units
+from . import baseline, conflicts, layout, record, trials, unit_files, units, verdict
 from .proof import Start, await_answers
 from .system import Refusal, Say, attempt, locked, read_json, run, write_json
 
@@ -36,8 +36,12 @@ def switch(
     undoable: bool,
     say: Say,
     continues: bool = False,
+    switch_id: str = "",
 ) -> None:
-    """With `continues`, an undo covers the switch before this one too."""
+    """With `continues`, an undo covers the switch before this one too.
+
+    Hosts that switch the ranks of an instance are given the same `switch_id`.
+    """
     recover()
     with locked("switch"):
         before = record.load()
@@ -48,17 +52,25 @@ def switch(
         if undoable:
             _remember(changes, others, before, earlier)
         if any(others.values()) or any(each["action"] != "wait" for each in changes.values()):
-            _switch(changes, others, before, after, timeout_s, say)
+            _switch(changes, others, before, after, timeout_s, switch_id, say)
         waiting = [name for name, change in changes.items() if change["action"] == "wait"]
         await_answers(_starts(waiting, after, time.time()), timeout_s, say)
 
 
-def revert(timeout_s: int, say: Say) -> None:
+def revert(timeout_s: int, switch_id: str, say: Say) -> None:
     """Undo the last switch, which was `undoable`."""
     undo = read_json(UNDO)
     if undo is None:
         raise Refusal("The host has rebooted since its switch.", "use `rigfleet rollback`.")
-    switch(undo["changes"], undo["others"], timeout_s, prune_next=False, undoable=False, say=say)
+    switch(
+        undo["changes"],
+        undo["others"],
+        timeout_s,
+        prune_next=False,
+        undoable=False,
+        say=say,
+        switch_id=switch_id,
+    )
 
 
 def recover() -> None:
@@ -93,19 +105,27 @@ def resume(timeout_s: int, say: Say) -> None:
         recorded, began = record.load(), time.time() - JUST_NOW_S
         names = [n for n, each in recorded["instances"].items() if not record.is_stopped(each)]
         _start(names, say)
-        await_answers(_starts(names, recorded, began), timeout_s, say)
+        # A rank's other hosts may still await their own driver. The switch that follows sees to it.
+        await_answers(_starts(_self_contained(names, recorded), recorded, began), timeout_s, say)
 
 
 def _switch(
-    changes: dict[str, Any], others: Any, before: Any, after: Any, timeout_s: int, say: Say
+    changes: dict[str, Any],
+    others: Any,
+    before: Any,
+    after: Any,
+    timeout_s: int,
+    switch_id: str,
+    say: Say,
 ) -> None:
     affected = [name for name, change in changes.items() if change["action"] in STOPPING]
     was_running = [name for name in _running(affected) if name in before["instances"]]
-    journal = {"affected": affected, "was_running": was_running, "commits": []}
-    journal.update(others, others_running=conflicts.running(others["stop"]))
+    journal: dict[str, Any] = {"affected": affected, "was_running": was_running, "commits": []}
+    journal.update(others, switch_id=switch_id, others_running=conflicts.running(others["stop"]))
     write_json(JOURNAL, journal)
     try:
         started = _try(changes, journal, after, timeout_s, say)
+        verdict.await_agreement(started, timeout_s, say)
         say("committing")
         signal.signal(signal.SIGTERM, signal.SIG_IGN)
         # A removed instance stays in the record until its unit is gone, and that is only after its
@@ -117,11 +137,14 @@ def _switch(
         began = time.time()
         say("going back")
         _put_back(journal, say)
-        outcome = "".join(_prove_old(name, before, began, timeout_s, say) for name in was_running)
+        # Outside a joint switch, a rank's other hosts may have left it for good.
+        back = was_running if switch_id else _self_contained(was_running, before)
+        outcome = "".join(_prove_old(name, before, began, timeout_s, say) for name in back)
         if isinstance(failure, Refusal):
             failure.details["problem"] += outcome
         raise
     _install(journal, after)
+    verdict.confirm(started)
     for each in started:
         if "baseline" in changes[each.name]:
             log = units.log_since(each.name, each.since)
@@ -136,6 +159,8 @@ def _applied(changes: dict[str, Any], instances: dict[str, Any]) -> dict[str, An
         elif change["action"] != "wait":
             releases = {**instances.get(name, {}).get("releases", {}), **change.get("releases", {})}
             result[name] = {"standing": change["standing"], "releases": releases}
+            if name in instances and "span" in record.current(result[name])["spec"]:
+                result[name]["earlier"] = instances[name]["standing"]  # For `verdict.follow`.
     return result
 
 
@@ -145,7 +170,7 @@ def _try(changes: Any, journal: Any, after: Any, timeout_s: int, say: Say) -> li
     secrets = {name: changes[name].get("secrets", record.secrets_of(name)) for name in starting}
     for name in starting:
         unit_files.withdraw(name)
-        unit_files.propose(name, releases[name]["unit"], secrets[name])
+        unit_files.propose(name, releases[name]["unit"], secrets[name], journal["switch_id"])
     # All stop before any starts, since they may be trading cards or ports.
     _stop(journal["affected"], say)
     if journal["others_running"]:
@@ -155,7 +180,7 @@ def _try(changes: Any, journal: Any, after: Any, timeout_s: int, say: Say) -> li
         change = changes[name]
         rung = change["rungs"][trials.all_reduce(**change["all_reduce"], say=say)]
         releases[name]["unit"], change["baseline"] = rung["unit"], rung["baseline"]
-        unit_files.propose(name, rung["unit"], secrets[name])
+        unit_files.propose(name, rung["unit"], secrets[name], journal["switch_id"])
     run("systemctl", "daemon-reload")
     began = time.time()
     _start(starting, say)
@@ -200,6 +225,10 @@ def _prove_old(name: str, recorded: Any, since: float, timeout_s: int, say: Say)
     except Refusal as refusal:
         return f" Release {release} was put back, but {refusal}"
     return f" {name} is back on release {release}, and answers."
+
+
+def _self_contained(names: list[str], recorded: Any) -> list[str]:
+    return [n for n in names if "span" not in record.current(recorded["instances"][n])["spec"]]
 
 
 def _starts(names: list[str], recorded: Any, since: float) -> list[Start]:

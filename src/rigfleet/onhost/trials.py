@@ -26,7 +26,7 @@ def arguments(data_dir: str, id: str, name: str, words: list[str], say: Say) -> 
             message[0][:1500],
         )
     remark = f"its arguments could not be checked ({_cause(done)})" if done.returncode else ""
-    _remember(data_dir, id, 0, remark)
+    remember(data_dir, id, 0, remark)
 
 
 def all_reduce(
@@ -37,11 +37,11 @@ def all_reduce(
     for index, (settings, words) in enumerate(rungs):
         done = _run(words)
         if done.returncode == NO_TORCH:
-            _remember(data_dir, id, index, "the image has no PyTorch, so no all-reduce was tried")
+            remember(data_dir, id, index, "the image has no PyTorch, so no all-reduce was tried")
             return index
         if done.returncode == 0:
             say(f"{name}: the all-reduce passed with {settings}")
-            _remember(data_dir, id, index, "")
+            remember(data_dir, id, index, "")
             return index
         verdict = "".join(done.stdout.splitlines()[-1:])
         cause = verdict if verdict in ("hung", "returned wrong values") else _cause(done)
@@ -78,5 +78,5 @@ def _cause(done: subprocess.CompletedProcess[str]) -> str:
     return str((telling or done.stderr.splitlines() or [f"status {done.returncode}"])[-1][:200])
 
 
-def _remember(data_dir: str, id: str, passed: int, remark: str) -> None:
+def remember(data_dir: str, id: str, passed: int, remark: str) -> None:
     write_json(layout.DataDir(data_dir).trials / f"{id}.json", {"passed": passed, "remark": remark})

@@ -13,19 +13,18 @@ from .system import read_text, write
 CANDIDATE_DROP_IN = """\
 [Service]
 Restart=no
-Environment=SECRETS={secrets}
+Environment=SECRETS={secrets} SWITCH={switch_id}
 """
 BOOT_TARGET = layout.UNITS / "multi-user.target.wants"
 
 
-def propose(name: str, unit: str, secrets: str) -> None:
+def propose(name: str, unit: str, secrets: str, switch_id: str) -> None:
     secrets_file = layout.secrets_file(name, layout.CANDIDATE_SECRETS)
     write(secrets_file, secrets, 0o600)
     for edit in units.drop_ins(name):
         write(_candidate_drop_ins(name) / edit.name, "")  # One of the same name hides it.
-    write(
-        _candidate_drop_ins(name) / "rigfleet.conf", CANDIDATE_DROP_IN.format(secrets=secrets_file)
-    )
+    drop_in = CANDIDATE_DROP_IN.format(secrets=secrets_file, switch_id=switch_id)
+    write(_candidate_drop_ins(name) / "rigfleet.conf", drop_in)
     write(layout.CANDIDATE_UNITS / layout.unit_name(name), unit)
 
 

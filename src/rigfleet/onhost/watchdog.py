@@ -31,6 +31,8 @@ def _watch(name: str, endpoint: Any, last: Any, stall_s: int) -> dict[str, Any] 
     """What to remember of this run of the unit. None until it has been ready."""
     current_run = units.current_run(name)
     known = bool(last and last["run"] == current_run)
+    if ready.is_headless(endpoint):  # Its head's restart takes it along.
+        return None
     if not current_run or not (known or ready.is_healthy(endpoint)):
         return None
     is_waiting, progress = _observe(name, endpoint)

@@ -104,7 +104,16 @@ def _having(instances: Mapping[Key, Instance], release: str) -> dict[Key, str]:
     if not found:
         listing = "\n".join(f"{host} {name}: {' '.join(ids)}" for (host, name), ids in kept.items())
         raise Failure(f"No host keeps a release {release}.", "name one of these.", listing)
-    return found
+    # Each rank has a release of its own, and one of them stands for all.
+    spans = {_span_id(instances[key], id) for key, id in found.items()} - {None}
+    return found | {
+        key: id for key, ids in kept.items() for id in ids if _span_id(instances[key], id) in spans
+    }
+
+
+def _span_id(instance: Instance, release: str) -> str | None:
+    span = instance.releases[release].spec.get("span")
+    return str(span["id"]) if span else None
 
 
 def _before_latest(instances: Mapping[Key, Instance]) -> dict[Key, str]:

@@ -22,9 +22,11 @@ from rigfleet.planner.nccl import plan_library
 from rigfleet.planner.plan import Decision, Plan
 from rigfleet.planner.power import plan_power
 from rigfleet.planner.pruning import plan_pruning
+from rigfleet.planner.release import launch_of
 from rigfleet.planner.routing import plan_router, plan_routing
 from rigfleet.planner.services import Services
 from rigfleet.planner.sizing.advice import check_rules
+from rigfleet.planner.spans import Draft
 from rigfleet.planner.steps import (
     NEEDS_DRIVER,
     Deferred,
@@ -79,6 +81,21 @@ def plan_host(
     downloads.check_space(plan.steps, seen)
     _check_room(plan, seen)
     return plan
+
+
+def draft_host(
+    host: Host, pins: Mapping[str, ServicePins], seen: Snapshot | NoPython, terms: Terms
+) -> Draft:
+    if isinstance(seen, NoPython) or seen.is_switching:
+        return Draft(host, seen, {})
+    demands = [d for each in host.services if (d := _demand(each, pins[each.name], seen))]
+    placeable = [demand for demand in demands if seen.gpus or demand.service.device == "cpu"]
+    specs = {
+        name: launch_of(host, each, each.replicas[0], pins[name], image, seen).spec
+        for name, each in lay_out(host, placeable, seen, terms.choices).items()
+        if (image := downloads.image_facts(each.demand.service, pins[name], seen))
+    }
+    return Draft(host, seen, specs)
 
 
 def _decide(

@@ -1,6 +1,7 @@
 """What is known to stand in the way of a start, refused before anything stops."""
 
 import ipaddress
+from dataclasses import replace
 
 from rigfleet.domain.failure import Failure
 from rigfleet.domain.quantities import format_bytes
@@ -31,7 +32,11 @@ def check_fit(placed: Placement, replica: Replica) -> None:
 
 
 def check_host(host: Host, placed: Placement, replica: Replica, snapshot: Snapshot) -> None:
-    _check_port(host, placed.demand.service.listen, replica, snapshot)
+    service = placed.demand.service
+    if not service.is_headless:
+        _check_port(host, service.listen, replica, snapshot)
+    for port in service.ports[1:]:
+        _check_port(host, "0.0.0.0", replace(replica, port=port), snapshot)
     if replica.cards:
         conflicts.check_rivals(host, snapshot)
         if share := _share_needed(placed.fit(replica.cards)):

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from rigfleet.domain.hashing import short_hash
 from rigfleet.domain.pins import LocalFile, ServicePins
-from rigfleet.domain.release import Binding, Spec
+from rigfleet.domain.release import Binding, Rank, Spec
 from rigfleet.domain.settings import FolderModel, Host
 from rigfleet.domain.snapshot import ImageFacts, Snapshot
 from rigfleet.engines import ENGINES
@@ -25,6 +25,7 @@ def launch_of(
     pins: ServicePins,
     image: ImageFacts,
     snapshot: Snapshot,
+    span: Rank | None = None,
 ) -> Launch:
     service = placed.demand.service
     patching = list(overlays_for(service, pins, placed.demand.model, image, len(replica.cards)))
@@ -34,6 +35,7 @@ def launch_of(
     if configs := {path: LocalFile(text.encode()) for path, text in engine.configs(spec).items()}:
         pins = replace(pins, files={**pins.files, **configs})
         spec = _spec(host, placed, replica, pins, overlays, snapshot)
+    spec = replace(spec, span=span)
     peers = interconnect.peers_of(replica.cards, snapshot.links)
     binding = Binding(host.data_dir, tuple(card.uuid for card in replica.cards), peers)
     # Only the engines on PyTorch use NCCL, unless the manifest lists settings for it.

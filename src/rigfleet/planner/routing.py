@@ -56,7 +56,9 @@ def plan_routing(
     if view and not any(isinstance(each, SwitchStep) for each in decisions):
         serving = {name: snapshot.instances[name] for name in snapshot.serving}
         replicas = {
-            name: each.replica_digest for name, each in serving.items() if each.service in routed
+            name: each.replica_digest
+            for name, each in serving.items()
+            if each.service in routed and not each.is_headless
         }
         wanted = Member(doors.address if doors else LOOPBACK, replicas) if replicas else None
         if wanted != view.member:

@@ -43,9 +43,10 @@ class Services:
         self._host, self._pins, self._placed = host, pins, placed
         self._snapshot, self._terms, self._readiness = snapshot, terms, readiness
         self._launches = {
-            replica.name: launch_of(host, each, replica, pins[name], image, snapshot)
+            replica.name: launch_of(host, each, replica, pins[name], image, snapshot, rank)
             for name, each in placed.items()
             if (image := downloads.image_facts(each.demand.service, pins[name], snapshot))
+            and not isinstance(rank := terms.ranks.get(name), Deferred)
             for replica in each.replicas
         }
 
@@ -90,7 +91,13 @@ class Services:
         if launch is None:
             if not (hold and hold.kind == "stop"):
                 self._check(placed, replica, is_proven=False)
-            yield self._later(replica.name, self._pins[replica.service], "needs the image")
+            pins, rank = self._pins[replica.service], self._terms.ranks.get(replica.service)
+            has_image = downloads.image_facts(placed.demand.service, pins, snapshot)
+            if has_image and isinstance(rank, Deferred):
+                later = self._later(replica.name, pins, rank.change.reason)
+                yield replace(later, is_gated=rank.is_gated)
+            else:
+                yield self._later(replica.name, pins, "needs the image")
             return
         first = self._launches[replica.service].spec.id
         if instance is None and hold and hold.abandoned == first:

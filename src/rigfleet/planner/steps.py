@@ -14,6 +14,7 @@ from rigfleet.planner.changes import Change
 
 Phase = Literal["stage", "switch", "prune"]
 NEEDS_DRIVER = "needs the driver"
+NEEDS_RANK = "needs its rank on"
 RoleName = Literal[
     "base", "driver", "nccl", "docker", "patches", "weights", "service", "preflight", "router"
 ]
@@ -276,6 +277,11 @@ class TryArguments(Step):
 
 @dataclass(frozen=True)
 class TryAllReduce(Step):
+    launch: Launch
+
+
+@dataclass(frozen=True)
+class TryRanks(Step):
     launch: Launch
 
 

@@ -4,9 +4,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from rigfleet.domain.pins import Choice, PackagePins
-from rigfleet.domain.release import Hold
+from rigfleet.domain.release import Hold, Rank
 from rigfleet.domain.settings import Rollout
 from rigfleet.domain.snapshot import Address, Member, NoPython, Snapshot
+from rigfleet.planner.steps import Deferred
 
 
 @dataclass(frozen=True)
@@ -28,6 +29,8 @@ class Terms:
     holds: Mapping[str, Hold | None] = field(default_factory=dict)
     """Holds that `use` sets or `start` ends. With any, other services are left as they are."""
     router: RouterView | None = None
+    ranks: Mapping[str, Rank | Deferred] = field(default_factory=dict)
+    """This host's part in each service that spans hosts."""
 
     def hold_on(
         self, service: str, seen: Snapshot | NoPython, replica: str | None = None

@@ -9,7 +9,7 @@ from rigfleet.domain.snapshot import Snapshot
 from rigfleet.engines import ENGINES
 from rigfleet.planner.changes import Change
 from rigfleet.planner.drivers.branches import branch_of, working_driver
-from rigfleet.planner.steps import Launch, Note, Step, TryAllReduce, TryArguments
+from rigfleet.planner.steps import Launch, Note, Step, TryAllReduce, TryArguments, TryRanks
 
 # A CUDA context and NCCL's buffers take under 1 GiB. The rest is for the server that is running.
 ROOM_FOR_ALL_REDUCE = 3 * GIB
@@ -33,6 +33,11 @@ def plan_trials(
     launch: Launch, is_proven: bool, snapshot: Snapshot, ready: Readiness
 ) -> Iterator[Step | Note]:
     name, outcomes = launch.spec.instance, snapshot.store.trials
+    if (span := launch.spec.span) and not is_proven and span.id not in outcomes:
+        change = Change(
+            "+", name, "check that its ranks reach each other, and that strangers cannot"
+        )
+        yield TryRanks("preflight", change, launch)
     can_check = ready.for_arguments and ENGINES[launch.spec.engine].argument_check
     if can_check and not is_proven and launch.arguments_id not in outcomes:
         change = Change("+", name, "check its arguments with the image's own parser")

@@ -63,7 +63,10 @@ class Helper:
                 "probe.snapshot",
                 data_dir=host.data_dir,
                 model_folders=folders,
-                ports=[each.port for each in (*forms, host.router) if each],
+                ports=[
+                    *(port for each in forms for port in each.ports),
+                    *([host.router.port] if host.router else []),
+                ],
                 other_units=host.conflicts,
                 salt=salt,
                 deep=deep,

@@ -4,6 +4,7 @@ One lease covers the whole way, so no deploy comes in between, and the lock is n
 """
 
 import time
+from collections.abc import Callable
 from functools import partial
 
 from rigfleet.domain.failure import Failure
@@ -11,7 +12,7 @@ from rigfleet.domain.release import Hold
 from rigfleet.planner.plan import Plan
 from rigfleet.planner.steps import InstallHelper, StartRelease, Step, SwitchStep
 from rigfleet.remote.helper import RECONNECT_S
-from rigfleet.rollout import goals
+from rigfleet.rollout import goals, joint
 from rigfleet.rollout.rig import Rig
 from rigfleet.rollout.run import Run
 
@@ -62,7 +63,7 @@ class Detour:
             self.check_at_home()
             return self.plan(None)
 
-        self._rig.pursue(staying)
+        self._pursue(staying)
 
     def go(self, variant: str | None) -> None:
         target = self._rig.target
@@ -75,7 +76,7 @@ class Detour:
                 hold={"by": self._by, "since": self._since},
                 timeout_s=target.rollout.ready_timeout_s,
             )
-        self._rig.pursue(partial(self.plan, variant))
+        self._pursue(partial(self.plan, variant))
 
     def _disturbs(self, step: Step) -> bool:
         if isinstance(step, StartRelease):
@@ -83,3 +84,16 @@ class Detour:
         if isinstance(step, SwitchStep):
             return self._rig.target.snapshot.instances[step.instance].service != self._service
         return step.role == "driver" or (step.role == "docker" and step.phase == "switch")
+
+    def _pursue(self, goal: Callable[[], Plan]) -> None:
+        """A whole deploy of this host alone."""
+        rig = self._rig
+        rig.start_over(goal)
+        staging = [partial(rig.carry_out, role, "stage") for role in rig.roles.values()]
+        pruning = [partial(rig.carry_out, role, "prune") for role in rig.roles.values()]
+        switching = partial(joint.switch, [rig])
+        parts: list[Callable[[], object]] = [rig.claim, *staging, rig.check_staged, switching]
+        for part in parts + pruning:
+            part()
+            if rig.failure:
+                raise rig.failure

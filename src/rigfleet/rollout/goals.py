@@ -1,41 +1,51 @@
 """What a deploy file aims at. A goal gives a host's plan from its latest snapshot."""
 
 from collections.abc import Mapping
+from dataclasses import replace
+from functools import partial
 
 from pyinfra import context
 
 from rigfleet.domain.failure import Failure
+from rigfleet.domain.pins import ServicePins
 from rigfleet.domain.release import Hold
-from rigfleet.domain.snapshot import Snapshot
+from rigfleet.domain.settings import Host
+from rigfleet.domain.snapshot import NoPython, Snapshot
 from rigfleet.manifest.problems import did_you_mean
 from rigfleet.planner import holds
 from rigfleet.planner.drivers.vendor import on_hardware
-from rigfleet.planner.host import as_held, plan_host
+from rigfleet.planner.host import as_held, draft_host, plan_host
 from rigfleet.planner.plan import Plan
+from rigfleet.planner.spans import Draft
 from rigfleet.planner.steps import FetchWeights, PullImage
 from rigfleet.planner.terms import Terms
 from rigfleet.planner.uninstall import plan_uninstall
+from rigfleet.rollout import spans
 from rigfleet.rollout.rig import Rig
 from rigfleet.rollout.run import Run
+
+Holds = Mapping[str, Hold | None]
 
 
 def serve(run: Run, rig: Rig) -> Plan:
     """The manifest, as far as holds allow. `start` and `use` change those holds."""
+    return spans.in_step(rig, run.rigs, partial(_serve, run))
+
+
+def _serve(run: Run, rig: Rig) -> Plan:
     changed_holds = _holds(run, rig)
     if (run.request.ends_holds or run.request.variant) and not changed_holds:
         return Plan()
     return under_holds(run, rig, changed_holds)
 
 
-def under_holds(run: Run, rig: Rig, changed_holds: Mapping[str, Hold | None]) -> Plan:
-    resolver, seen = run.resolver, rig.target.seen
-    host = on_hardware(rig.target.host, seen)
-    resolver.pin_names(host)
-    lock = resolver.lock
-    router = run.router.view(host) if run.router else None
-    terms = Terms(run.fleet.rollout, lock.packages, lock.choices(host.name), changed_holds, router)
-    held = as_held(host, seen, terms)
-    plan = plan_host(held, resolver.pins(held), seen, terms)
+def under_holds(run: Run, rig: Rig, changed_holds: Holds) -> Plan:
+    def draft(each: Rig) -> Draft:
+        return draft_host(*_inputs(run, each, changed_holds if each is rig else _holds(run, each)))
+
+    resolver, lock = run.resolver, run.resolver.lock
+    host, pins, seen, terms = _inputs(run, rig, changed_holds)
+    plan = plan_host(host, pins, seen, replace(terms, ranks=spans.ranks(rig, run.rigs, draft)))
     # With a lock, only a download needs these. If one is missing, say so before any change.
     for step in plan.steps:
         if isinstance(step, FetchWeights):
@@ -48,6 +58,18 @@ def under_holds(run: Run, rig: Rig, changed_holds: Mapping[str, Hold | None]) ->
     return plan
 
 
+def _inputs(
+    run: Run, rig: Rig, changed_holds: Holds
+) -> tuple[Host, dict[str, ServicePins], Snapshot | NoPython, Terms]:
+    resolver, seen = run.resolver, rig.target.seen
+    host = on_hardware(rig.target.host, seen)
+    resolver.pin_names(host)
+    lock, router = resolver.lock, run.router.view(host) if run.router else None
+    terms = Terms(run.fleet.rollout, lock.packages, lock.choices(host.name), changed_holds, router)
+    held = as_held(host, seen, terms)
+    return held, resolver.pins(held), seen, terms
+
+
 def stop(run: Run, rig: Rig) -> Plan:
     seen, request = rig.target.seen, run.request
     if not isinstance(seen, Snapshot):
@@ -56,6 +78,10 @@ def stop(run: Run, rig: Rig) -> Plan:
 
 
 def rollback(run: Run, rig: Rig) -> Plan:
+    return spans.in_step(rig, run.rigs, partial(_rollback, run))
+
+
+def _rollback(run: Run, rig: Rig) -> Plan:
     request = run.request
     named = context.ctx_inventory.get().get_override_data().get("service")
     services = (str(named),) if named else request.services

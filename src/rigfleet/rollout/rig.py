@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
-from functools import partial
 
 from rigfleet.domain.failure import Failure
 from rigfleet.domain.snapshot import Snapshot
@@ -10,14 +9,11 @@ from rigfleet.planner.changes import Change
 from rigfleet.planner.plan import Plan
 from rigfleet.planner.rounds import Part, rounds_of
 from rigfleet.planner.steps import (
-    AwaitInstance,
-    Conflict,
+    NEEDS_RANK,
     Deferred,
     Phase,
     SetDoors,
-    SetStanding,
     Step,
-    SwitchStep,
 )
 from rigfleet.remote.shell import LinkLost
 from rigfleet.roles.role import Role, Target
@@ -56,6 +52,10 @@ class Rig:
         return [step.change for step in self._done]
 
     @property
+    def switched_parts(self) -> list[Part]:
+        return [step for step in self._done if isinstance(step, Part)]
+
+    @property
     def awaits_gate(self) -> bool:
         is_staged = not (self.failure or self.plan.due("stage"))
         return is_staged and not self.switched and bool(self.plan.due("switch"))
@@ -76,6 +76,10 @@ class Rig:
         with self.failing_alone():
             self.plan = goal()
             self._notes_shown.update(self.plan.notes)
+
+    def start_over(self, goal: Callable[[], Plan]) -> None:
+        """For a further deploy in the same run."""
+        self._goal, self.failure, self.switched, self._done = goal, None, False, []
 
     def claim(self) -> None:
         """Take the lease, and plan again: the host may have changed since the plan was shown."""
@@ -102,42 +106,49 @@ class Rig:
             problem = f"The host changed while it was being staged, and needs: {undone[0].change}."
             self.fail(Failure(problem, "run again. It has not been switched."))
 
-    def switch(self) -> None:
-        with self.failing_alone():
-            if any(map(self._next_in_gate, self.roles.values())):
-                self._look_again()  # Someone may have begun to use the host since it was staged.
-            # A new driver or Docker, and then whatever had to wait for it.
-            for role in self.roles.values():
-                while step := self._next_in_gate(role):
-                    with self._draining_for(step):
-                        self._perform(step)
-            if steps := [s for s in self.plan.steps if isinstance(s, SwitchStep | Conflict)]:
-                prune_next = bool(self.plan.due("prune")) or self.target.snapshot.pruning_is_due
-                for number, part in enumerate(rounds_of(steps, self.target.snapshot)):
-                    self._switch_round(part, prune_next, continues=number > 0)
-                self.plan = self._goal()
-            self.switched = True
+    def next_in_gate(self, role: Role) -> Step | None:
+        """Such as a new driver, or what had to wait for one."""
+        due = (step for step in self.plan.steps if step.role == role.name and step.phase != "prune")
+        return next((step for step in due if not isinstance(step, Part)), None)
 
-    def pursue(self, goal: Callable[[], Plan]) -> None:
-        """A whole deploy of this host alone, which may be followed by another. It raises."""
-        self._goal, self.failure, self.switched, self._done = goal, None, False, []
-        staging = [partial(self.carry_out, role, "stage") for role in self.roles.values()]
-        pruning = [partial(self.carry_out, role, "prune") for role in self.roles.values()]
-        parts: list[Callable[[], None]] = [self.claim, *staging, self.check_staged, self.switch]
-        for part in parts + pruning:
-            part()
-            if self.failure:
-                raise self.failure
+    def change_in_gate(self, step: Step) -> None:
+        self.switched = True
+        with self._draining_for(step):
+            self._perform(step)
 
-    def revert(self, why: Failure) -> None:
-        with self.failing_alone():
-            if any(isinstance(step, SwitchStep | Conflict) for step in self._done):
-                self._hold()
-                self.target.say("reverting")
-                names = [step.instance for step in self._done if isinstance(step, SwitchStep)]
-                with self._draining(names, spares_last=True), self._probing_afterwards():
-                    switch.revert(self.target)
-                self.fail(why)
+    def rounds(self) -> list[list[Part]]:
+        steps = [step for step in self.plan.steps if isinstance(step, Part)]
+        return rounds_of(steps, self.target.snapshot) if steps else []
+
+    def switch_round(self, steps: list[Part], continues: bool, switch_id: str = "") -> None:
+        self._hold()
+        self._has_acted = self.switched = True
+        for step in steps:
+            self.target.say(str(step.change))
+        began = self._request.began.isoformat(timespec="microseconds")
+        prune_next = bool(self.plan.due("prune")) or self.target.snapshot.pruning_is_due
+        with self._probing_afterwards():
+            switch.switch(self.target, steps, began, prune_next, continues, switch_id)
+        self._done += steps
+
+    def revert(self, switch_id: str) -> None:
+        self._hold()
+        self.target.say("reverting")
+        with self._probing_afterwards():
+            switch.revert(self.target, switch_id)
+
+    def draining(self, names: list[str], spares_last: bool) -> AbstractContextManager[None]:
+        if not self._router:
+            return nullcontext()
+        self._hold()
+        return self._router.draining(self.target, names, spares_last)
+
+    def plan_again(self, says_notes: bool = True) -> None:
+        self.plan = self._goal()
+        for note in self.plan.notes if says_notes else ():
+            if note not in self._notes_shown:
+                self._notes_shown.add(note)
+                self.target.say(note)
 
     def fail(self, failure: Failure) -> None:
         self.failure = failure
@@ -159,36 +170,12 @@ class Rig:
                     undo(failure)
             self.fail(failure)
 
-    def _switch_round(self, steps: list[Part], prune_next: bool, continues: bool) -> None:
-        self._hold()
-        ours = [step for step in steps if isinstance(step, SwitchStep)]
-        stopping = [s.instance for s in ours if not isinstance(s, SetStanding | AwaitInstance)]
-        # Whoever stops or removes a replica has chosen to do without it.
-        restarts = any(step.change.restart for step in ours)
-        with self._draining(stopping, spares_last=restarts):
-            self._has_acted = True
-            for step in steps:
-                self.target.say(str(step.change))
-            began = self._request.began.isoformat(timespec="microseconds")
-            with self._probing_afterwards():
-                switch.switch(self.target, steps, began, prune_next, continues)
-            self._done += steps
-
     def _draining_for(self, step: Step) -> AbstractContextManager[None]:
         if isinstance(step, SetDoors) and step.cuts_off:
-            return self._draining(list(step.cuts_off), spares_last=step.is_move)
+            return self.draining(list(step.cuts_off), spares_last=step.is_move)
         if step.change.restart and self.target.snapshot.serving:
-            return self._draining(self.target.snapshot.serving, spares_last=True)
+            return self.draining(self.target.snapshot.serving, spares_last=True)
         return nullcontext()
-
-    def _draining(self, names: list[str], spares_last: bool) -> AbstractContextManager[None]:
-        if not self._router:
-            return nullcontext()
-        return self._router.draining(self.target, names, spares_last)
-
-    def _next_in_gate(self, role: Role) -> Step | None:
-        due = (step for step in self.plan.steps if step.role == role.name and step.phase != "prune")
-        return next((step for step in due if not isinstance(step, SwitchStep | Conflict)), None)
 
     def _perform(self, step: Step) -> None:
         due = [each for each in self.plan.due("stage") if each.role in self.roles]
@@ -197,6 +184,9 @@ class Rig:
         self._look_again()
 
     def _hand_to_role(self, step: Step) -> None:
+        if isinstance(step, Deferred) and step.change.reason.startswith(NEEDS_RANK):
+            problem = f"{step.change.subject} {step.change.reason}, which is not staged."
+            raise Failure(problem, "run again, without --serial and --no-wait.")
         if isinstance(step, Deferred) or step in self._done:
             raise Failure(
                 f"This is still to do, though the commands for it succeeded: {step.change}.",
@@ -214,11 +204,7 @@ class Rig:
 
     def _look_again(self) -> None:
         self.target.probe()
-        self.plan = self._goal()
-        for note in self.plan.notes:
-            if note not in self._notes_shown:
-                self._notes_shown.add(note)
-                self.target.say(note)
+        self.plan_again()
 
     @contextmanager
     def _probing_afterwards(self) -> Iterator[None]:

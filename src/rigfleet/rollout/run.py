@@ -17,6 +17,7 @@ from rigfleet.remote.shell import Shell
 from rigfleet.resolve.once import Once
 from rigfleet.resolve.resolver import Resolver
 from rigfleet.roles.role import Company, Target
+from rigfleet.rollout import joint, spans
 from rigfleet.rollout.gate import Gate, Group, Halted
 from rigfleet.rollout.lease import Busy
 from rigfleet.rollout.reporter import Reporter
@@ -110,19 +111,16 @@ class Run:
         with self._gate_lock:
             active = {host.name for host in state.active_hosts}
             ready = [name for name, rig in self.rigs.items() if name in active and rig.awaits_gate]
-            # A service that moves is up on its new host before it leaves the old one.
-            ready.sort(key=lambda name: self.rigs[name].only_removes)
-            # So that a healthy replica is never taken while a broken one awaits its cure.
-            ready.sort(key=lambda name: not self.rigs[name].has_routed_replica_down)
+            groups = [each for each in spans.groups(ready, self.rigs) if self._is_staged(each)]
+            groups.sort(key=self._urgency)
             refusal = self._why_canary_cannot_lead()
-            if not refusal:
-                held_back = self._gate.admit([(name,) for name in ready], self._switch)
-                ready = [name for group in held_back for name in group]
+            held_back = groups if refusal else self._gate.admit(groups, self._switch)
             culprit = ", ".join(self._gate.failed or ())
-            for name in ready:
+            for name in (name for group in held_back for name in group if name in ready):
                 self.rigs[name].fail(refusal or Halted("Not switched", culprit))
             if culprit and self.fleet.rollout.reverts:
-                self._gate.revert(partial(self._revert, Halted("Reverted", culprit)))
+                why = Halted("Reverted", culprit)
+                self._gate.revert(lambda group: joint.revert(self._rigs_of(group), why))
 
     def _target(self, host: Host) -> Target:
         settings, request = self.fleet.hosts[host.name], self.request
@@ -147,14 +145,27 @@ class Run:
     def _reachable(self) -> list[Rig]:
         return [rig for rig in self.rigs.values() if not (rig.failure or rig.skipped)]
 
-    def _switch(self, group: Group) -> bool:
-        for name in group:
-            self.rigs[name].switch()
-        return not any(self.rigs[name].failure for name in group)
+    def _rigs_of(self, group: Group) -> list[Rig]:
+        return [self.rigs[name] for name in group]
 
-    def _revert(self, why: Failure, group: Group) -> None:
-        for name in group:
-            self.rigs[name].revert(why)
+    def _is_staged(self, group: Group) -> bool:
+        """A group that is not fails alone, like a host that fails at staging."""
+        rigs = self._rigs_of(group)
+        for rig in (rig for rig in rigs if spans.spans_hosts(rig)):
+            with rig.failing_alone():
+                rig.plan_again()  # Another of its hosts may have failed since.
+                rig.check_staged()
+        return not joint.share_failure(rigs)
+
+    def _urgency(self, group: Group) -> tuple[bool, bool]:
+        rigs = self._rigs_of(group)
+        # A healthy replica is never taken while a broken one awaits its cure, and a service that
+        # moves is up on its new host before it leaves the old one.
+        is_sound = not any(rig.has_routed_replica_down for rig in rigs)
+        return is_sound, all(rig.only_removes for rig in rigs)
+
+    def _switch(self, group: Group) -> bool:
+        return joint.switch(self._rigs_of(group))
 
     def _why_canary_cannot_lead(self) -> Failure | None:
         name = self.fleet.rollout.canary

@@ -14,6 +14,7 @@ from urllib.parse import unquote
 BEHAVIOUR = os.environ.get("BEHAVIOUR", "")
 KEY = os.environ.get("VLLM_API_KEY")
 CARDS = [*Path("/dev").glob("nvidia[0-9]*"), *Path("/dev").glob("dri/renderD*")]
+FLAGS = dict(word[2:].split("=", 1) for word in sys.argv if word[:2] == "--" and "=" in word)
 METRICS = """\
 # TYPE vllm:num_requests_running gauge
 vllm:num_requests_running{{engine="0"}} {running}.0
@@ -114,6 +115,22 @@ def stop(*arguments):
     os._exit(0)
 
 
+def join_ranks():
+    """As vLLM's do: they listen everywhere, meet only once, and outlive each other."""
+    own, port = socket.create_server(("0.0.0.0", 0)), int(FLAGS["master-port"])
+    if "--headless" not in sys.argv:
+        store = socket.create_server(("0.0.0.0", port))
+        others = [store.accept()[0] for _ in range(1, int(FLAGS["nnodes"]))]
+        for other in others:
+            socket.create_connection((other.getpeername()[0], int(other.recv(5))), 5).close()
+        return own, store, others
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)
+    while (head := socket.socket()).connect_ex((FLAGS["master-addr"], port)):
+        time.sleep(0.2)
+    head.send(str(own.getsockname()[1]).encode())
+    time.sleep(3600)
+
+
 signal.signal(signal.SIGTERM, stop)
 for device in Path("/dev").glob("nvidia*"):
     os.open(device, os.O_RDONLY)
@@ -128,7 +145,11 @@ print("Maximum concurrency for 262,144 tokens per request: 6.77x", flush=True)
 if BEHAVIOUR.startswith("crash"):
     sys.exit(f"ValueError: told to crash{f', key {KEY}' if BEHAVIOUR == 'crash-and-blab' else ''}")
 time.sleep(float(os.environ.get("START_SECONDS", 0)))
-address = os.environ.get("STANDIN_ADDRESS", "0.0.0.0"), int(os.environ.get("STANDIN_PORT", 8000))
+sockets = join_ranks() if "nnodes" in FLAGS else None
+address = (
+    os.environ.get("STANDIN_ADDRESS", FLAGS.get("host", "0.0.0.0")),
+    int(os.environ.get("STANDIN_PORT", FLAGS.get("port", 8000))),
+)
 ThreadingHTTPServer.request_queue_size = 128
 server = ThreadingHTTPServer(address, Handler)
 print(f"listening on {server.server_port}", flush=True)

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+from rigfleet.domain.failure import Failure
 from rigfleet.domain.pins import ModelFacts
 from rigfleet.domain.settings import Service
 from rigfleet.domain.snapshot import Gpu
@@ -45,9 +46,8 @@ class Demand:
         work = _workload(service, model, weight_bytes(files))
         is_set = service.tensor_parallel != "auto"
         is_set |= work.sizing == "slots" and service.pipeline_parallel > 1
-        return cls(
-            service, model, work, [work.tensor_parallel] if is_set else _sizes(work), [*files]
-        )
+        sizes = [work.tensor_parallel] if is_set else _even(_sizes(work), service)
+        return cls(service, model, work, sizes, [*files])
 
     @property
     def splits_layers(self) -> bool:
@@ -64,7 +64,11 @@ class Demand:
 
     @property
     def fewest_cards(self) -> int:
-        return self.sizes[0] * self.service.pipeline_parallel * self.fewest_replicas
+        return self.cards_at(self.sizes[0]) * self.fewest_replicas
+
+    def cards_at(self, size: int) -> int:
+        """How many of this host's cards one replica takes."""
+        return size * self.service.pipeline_parallel // self.service.nodes
 
     def on(self, cards: Sequence[Gpu], size: int, keep_free: Mapping[Gpu, int]) -> Workload:
         sizes = list(map(usable_bytes, cards))
@@ -108,6 +112,17 @@ def _sizes(work: Workload) -> list[int]:
     if work.sizing == "slots":
         return list(range(1, LARGEST_TP + 1))
     return valid_sizes(work) or [1]
+
+
+def _even(sizes: list[int], service: Service) -> list[int]:
+    """Those that give each of the instance's hosts the same number of cards."""
+    if even := [size for size in sizes if not size * service.pipeline_parallel % service.nodes]:
+        return even
+    raise Failure(
+        f"{service.name} cannot split a stage over {service.nodes // service.pipeline_parallel} "
+        f"hosts: the model allows only TP={', '.join(map(str, sizes))}.",
+        "remove `pipeline_parallel`, which gives each host a stage of its own.",
+    )
 
 
 def _workload(service: Service, model: ModelFacts, weights: int) -> Workload:

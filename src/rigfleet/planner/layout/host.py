@@ -33,7 +33,7 @@ def lay_out(
     placed = _Cards(host, on_gpus, snapshot, standing).place() if on_gpus else {}
     for demand in demands:
         if demand.service.device == "cpu":
-            way = Way(demand.work.tensor_parallel, ((),) * demand.fewest_replicas, Room.AMPLE)
+            way = Way(demand.sizes[0], ((),) * demand.fewest_replicas, Room.AMPLE)
             placed[demand.name] = _placement(demand, way, {}, is_locked=False)
     return _with_ports(host, placed, choices)
 
@@ -68,7 +68,7 @@ class _Cards:
 
     def _as_locked(self, demand: Demand, choice: Choice) -> Way | None:
         free = {gpu.address: gpu for gpu in self._free_for(demand.name, self._locked)}
-        each = choice.tensor_parallel * demand.service.pipeline_parallel
+        each = demand.cards_at(choice.tensor_parallel)
         sets = [choice.cards[start : start + each] for start in range(0, len(choice.cards), each)]
         replicas = []
         for addresses in sets[
@@ -182,6 +182,7 @@ def _with_ports(
 ) -> dict[str, Placement]:
     """A further replica keeps its port, or takes the next one above its service's that is free."""
     taken = {form.port for service in host.services for form in service.forms}
+    taken |= {port for service in host.services for port in service.ports}
     taken |= {host.router.port} if host.router and host.is_router else set()
     ports: dict[str, int] = {}
     for _, each in sorted(placed.items()):

@@ -30,13 +30,13 @@ def listed_cards(
 def way_on(demand: Demand, cards: Cards, search: Search) -> Way:
     """A set number of replicas must use every listed card."""
     service = demand.service
-    per_size = service.pipeline_parallel * demand.fewest_replicas
-    fitting = [size for size in demand.sizes if size * per_size <= len(cards)] or demand.sizes[:1]
-    used = fitting[-1] * per_size
+    needs = {size: demand.cards_at(size) * demand.fewest_replicas for size in demand.sizes}
+    fitting = [size for size in demand.sizes if needs[size] <= len(cards)] or demand.sizes[:1]
+    used = needs[fitting[-1]]
     if used == len(cards) or (service.replicas == "auto" and used < len(cards)):
         sizes = fitting if service.replicas == "auto" else fitting[-1:]
         return search.ways(replace(demand, sizes=sizes), cards)[0]
-    why = why_not_split(demand.work, len(cards) // per_size or 1)
+    why = why_not_split(demand.work, len(cards) * fitting[-1] // used or 1)
     raise Failure(
         f"{demand.name} lists {plural(len(cards), 'card')}, but would use {used}: "
         f"TP={fitting[-1]}{f' ({why})' if why else ''}, PP={service.pipeline_parallel} "

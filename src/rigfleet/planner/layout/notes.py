@@ -37,6 +37,11 @@ def about_rig(host: Host, placed: Mapping[str, Placement], snapshot: Snapshot) -
 def about_service(host: Host, placed: Placement, snapshot: Snapshot) -> Iterator[str]:
     name = placed.demand.name
     yield f"{name}: {_where(placed, snapshot)} ({_why(host, placed, snapshot)})"
+    if span := placed.demand.service.span:
+        part = f"rank {span.rank}, with no API" if span.rank else "the head, with the API"
+        yield f"{name}: it spans {', '.join(span.hosts)}, and this host is {part}"
+        if placed.cards and placed.demand.service.pipeline_parallel < len(span.hosts):
+            yield f"warning: {name}: TP across hosts waits for the network at every layer"
     yield from (f"warning: {name}: {doubt}" for doubt in advice.doubts(placed.demand.work))
     try:
         advice.check_rules(name, placed.demand.work)
@@ -91,7 +96,7 @@ def _why(host: Host, placed: Placement, snapshot: Snapshot) -> str:
     matched = next(tier for tier in tiers if placed.cards[0] in tier)
     if not set(placed.replicas[0].cards) <= set(matched):
         return "it does not fit on matched cards alone"
-    most = len(matched) // (service.pipeline_parallel * len(placed.replicas)) or 1
+    most = len(matched) * placed.tensor_parallel // len(placed.cards) or 1
     allowed = f"the largest size for {plural(len(matched), 'matched card')}"
     return why_not_split(demand.work, most) or allowed
 
@@ -114,14 +119,14 @@ def _memory(fit: Fit) -> Iterator[str]:
 def _copies(host: Host, placed: Placement, snapshot: Snapshot) -> str | None:
     """Copies need no all-reduce, so they give more tokens a second wherever one has room."""
     demand = placed.demand
-    if not _takes_all(host, placed) or demand.service.replicas != 1:
+    if not _takes_all(host, placed) or demand.service.replicas != 1 or demand.service.span:
         return None
     settings = naming.settings_of(host, snapshot.gpus)
     tier = next(tier for tier in kinds.by_size(snapshot.gpus) if placed.cards[0] in tier)
     cards = [gpu for gpu in tier if not settings[gpu].reserve]
     context = demand.work.context or min(USUAL_CONTEXT, demand.work.shape.longest or USUAL_CONTEXT)
     for size in demand.sizes if demand.service.cards == "auto" else ():
-        count = len(cards) // (size * demand.service.pipeline_parallel)
+        count = len(cards) // demand.cards_at(size)
         work = replace(demand.on(cards, size, {}), context=context)
         if count > 1 and estimate(work).verdict == "safe":
             return (

@@ -76,6 +76,7 @@ def inputs_of(demand: Demand, host: Host, snapshot: Snapshot) -> str:
     listed = [] if service.cards == "auto" else [named(each, gpus) for each in service.cards]
     addresses = [gpu.address for each in listed for gpu in each]
     always = [service.engine, asked, desktops, demand.model.config, cards, bridges, addresses]
+    always += [{"nodes": service.nodes}] if service.span else []
     when_alone = [
         service.replicas,
         sorted(name for name, each in host.cards.items() if each.reserve),

@@ -67,7 +67,7 @@ class Search:
         count = count or demand.fewest_replicas
         found = []
         for size in demand.sizes:
-            each = size * demand.service.pipeline_parallel
+            each = demand.cards_at(size)
             for pool in (pool for pool in self._pools(free) if len(pool) >= each * count):
                 replicas = tuple(self._sets(pool, each, count))
                 found.append(Way(size, replicas, self.room(demand, sum(replicas, ()), size)))

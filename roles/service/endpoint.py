@@ -1,0 +1,29 @@
+"""How a host asks a release whether it is up, and for an answer."""
+
+from typing import Any
+
+from rigfleet.engines import ENGINES
+from rigfleet.engines.interface import PORT
+from rigfleet.onhost.layout import rank_status
+from rigfleet.planner.steps import Launch
+from rigfleet.resolve.resolver import key_variable_of
+
+LOOPBACK_OF = {"0.0.0.0": "127.0.0.1", "::": "::1"}
+
+
+def endpoint_of(launch: Launch) -> dict[str, Any]:
+    spec, engine = launch.spec, ENGINES[launch.spec.engine]
+    endpoint = {
+        "address": LOOPBACK_OF.get(spec.listen, spec.listen),
+        "port": spec.port,
+        "container_port": spec.port if spec.span else PORT,
+        "health": spec.tuning.get("health", engine.health_path),
+        "model": spec.served_name,
+        "key_variable": key_variable_of(launch.service),
+        "ready": launch.service.ready,
+        "work_metrics": engine.work_metrics,
+        "progress_metrics": engine.progress_metrics,
+    }
+    if spec.span:
+        endpoint |= {"rank": spec.span.rank, "status": str(rank_status(spec.instance))}
+    return endpoint

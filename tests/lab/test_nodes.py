@@ -1,0 +1,161 @@
+"""One instance on two hosts, with a router on a third. These run in order."""
+
+import json
+import re
+
+import pytest
+
+from tests.support.fleet import PYINFRA, read_until
+from tests.support.load import Client
+from tests.support.ssh import eventually
+
+pytestmark = pytest.mark.lab
+
+RECORD = "/etc/rigfleet/record.json"
+
+
+@pytest.fixture(scope="module")
+def boxes(boot):
+    return [boot() for _ in range(3)]
+
+
+@pytest.fixture(scope="module")
+def fleet(boxes, new_fleet):
+    head, other, third = boxes
+    fleet = new_fleet()
+
+    def want(edition, on_head=None, on_other=None):
+        overrides = {head.name: {"env": on_head or {}}, other.name: {"env": on_other or {}}}
+        chat = {"hosts": [head.name, other.name], "nodes": 2, "overrides": overrides}
+        router = {"host": third.name, "services": ["chat"], "listen": "0.0.0.0", "api_key": "none"}
+        fleet.describe(
+            boxes, {"ready_timeout": 180}, router, chat=chat | {"env": {"EDITION": edition}}
+        )
+
+    fleet.want = want
+    want("1")
+    fleet.deploy().succeeded()
+    return fleet
+
+
+def editions(boxes):
+    """Of the containers that run, once the instance answers."""
+    head, other, _ = boxes
+    eventually(head.edition, 90)
+    return head.edition(), other.run("docker exec rigfleet-chat printenv EDITION")
+
+
+def rank_ports(box):
+    listening = box.run("ss -Htlnp | grep -v ' 127.0.0.1:' | grep -E '\"(vllm|python3)\"'")
+    return re.findall(r":(\d+) +0\.0\.0\.0", listening)
+
+
+def reaches(box, other, port):
+    return box.attempt(f"bash -c ': </dev/tcp/{other.lab_host.address}/{port}'").returncode == 0
+
+
+def test_it_answers_through_the_router_and_a_second_run_has_nothing_to_do(fleet, boxes):
+    head, other, third = boxes
+    assert Client(f"http://{third.lab_host.address}:8080", "any").chat()["edition"] == "1"
+    inside = head.engine()
+    assert {"--nnodes=2", "--pipeline-parallel-size=2"} < set(inside["arguments"])
+    assert inside["env"]["VLLM_HOST_IP"] == head.lab_host.address
+    assert inside["env"]["NCCL_SOCKET_IFNAME"] == "=host0"
+    assert fleet.changes() == []
+    assert (
+        f"together with {other.name}. It is outside --limit"
+        in fleet.deploy("--limit", head.name).failed().output
+    )
+
+
+def test_only_its_peers_reach_a_rank_even_after_a_flush_of_the_rules(fleet, boxes):
+    head, other, third = boxes
+    other.run("nft delete table inet rigfleet_rank_8000")
+    eventually(lambda: "rigfleet_rank_8000" in other.run("nft list tables"), 10)
+    for rank, peer, count in ((head, other, 2), (other, head, 1)):
+        ports = rank_ports(rank)
+        assert len(ports) == count
+        assert [(reaches(peer, rank, at), reaches(third, rank, at)) for at in ports] == [
+            (True, False)
+        ] * count
+        assert reaches(third, rank, 22)
+
+
+def test_a_rank_that_dies_takes_the_other_along_and_both_return(fleet, boxes):
+    head, other, _ = boxes
+    before = head.invocation()
+    other.run("docker kill rigfleet-chat")
+    eventually(lambda: head.invocation() not in ("", before))
+    assert editions(boxes) == ("1", "1")
+
+
+@pytest.mark.parametrize(
+    ("fault", "cause"),
+    [
+        ({"on_other": {"BEHAVIOUR": "crash"}}, "ValueError: told to crash"),
+        ({"on_head": {"BEHAVIOUR": "nonsense"}}, "with '!!!!!!'"),
+    ],
+)
+def test_a_fault_on_either_host_puts_both_back(fleet, boxes, fault, cause):
+    fleet.want("bad", **fault)
+    output = fleet.deploy().failed().output
+    assert cause in output
+    assert output.count("chat is back on release") == 2
+    assert editions(boxes) == ("1", "1")
+    assert all('"bad"' not in box.run(f"cat {RECORD}") for box in boxes[:2])
+
+
+def test_a_firewall_between_the_ranks_is_refused_before_anything_stops(fleet, boxes):
+    head, other, _ = boxes
+    before = head.invocation()
+    rule = f"ip saddr {head.lab_host.address} ct state new reject with icmp admin-prohibited"
+    other.run(f"nft 'table ip own {{ chain c {{ type filter hook input priority 0; {rule}; }}; }}'")
+    fleet.want("2")
+    output = fleet.deploy().failed().output
+    other.run("nft delete table ip own")
+    assert f"cannot reach its rank on {other.name}" in output
+    assert head.invocation() == before
+
+
+def test_a_rank_that_committed_follows_a_head_that_lost_power_before_its_own_commit(fleet, boxes):
+    head, other, _ = boxes
+    # The head's switch is frozen from the moment that it has given its verdict.
+    freeze = (
+        "until [ -e /run/rigfleet/ranks/chat/word ]; do sleep 0.01; done; "
+        "systemctl kill -s STOP rigfleet_switch"
+    )
+    head.run(f"systemd-run -q sh -c '{freeze}'")
+    with fleet.start([*PYINFRA, "-y"]) as controller:
+        read_until(controller, "waiting for its head's verdict")
+        eventually(
+            lambda: "EDITION=2" in other.run("cat /etc/systemd/system/rigfleet-chat.service")
+        )
+        controller.kill()
+    head.cut_power()
+    assert editions(boxes) == ("1", "1")
+    assert "and so does this rank" in other.run("journalctl -u rigfleet-chat")
+
+
+def test_an_update_spares_an_open_stream_and_one_ranks_release_rolls_back_both(fleet, boxes):
+    _, _, third = boxes
+    old = json.loads(boxes[1].run(f"cat {RECORD}"))["instances"]["chat"]["standing"]["current"]
+    client = Client(f"http://{third.lab_host.address}:8080", "any")
+    eventually(lambda: 'UP"} 1' in client.http.get("/metrics").text)
+    with fleet.start([*PYINFRA, "-y"]) as controller:
+        read_until(controller, "Starting operation: Try before")
+        assert client.chat(tokens=80)["edition"] == "1"
+        output = controller.communicate(timeout=300)[0]
+    assert controller.returncode == 0, output
+    assert editions(boxes) == ("2", "2")
+    fleet.rigfleet("rollback", "--yes", "--to", old).succeeded()
+    assert editions(boxes) == ("1", "1")
+
+
+def test_a_repair_of_one_rank_restarts_both_and_a_stop_leaves_nothing_open(fleet, boxes):
+    head, other, _ = boxes
+    other.run("echo '# edited' >> /etc/systemd/system/rigfleet-chat.service")
+    assert f"its rank on {other.name} restarts" in fleet.deploy().succeeded().output
+    assert editions(boxes) == ("1", "1")
+    fleet.rigfleet("stop", "--yes").succeeded()
+    for box in (head, other):
+        assert box.run("docker ps -q; nft list tables | grep rank || true") == ""
