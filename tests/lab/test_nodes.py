@@ -2,6 +2,7 @@
 
 import json
 import re
+from contextlib import ExitStack
 
 import pytest
 
@@ -100,7 +101,8 @@ def test_a_fault_on_either_host_puts_both_back(fleet, boxes, fault, cause):
     fleet.want("bad", **fault)
     output = fleet.deploy().failed().output
     assert cause in output
-    assert output.count("chat is back on release") == 2
+    for box in boxes[:2]:
+        assert re.search(rf"\[{box.name}\] chat .* is back on release \w+, and answers", output)
     assert editions(boxes) == ("1", "1")
     assert all('"bad"' not in box.run(f"cat {RECORD}") for box in boxes[:2])
 
@@ -140,10 +142,14 @@ def test_an_update_spares_an_open_stream_and_one_ranks_release_rolls_back_both(f
     _, _, third = boxes
     old = json.loads(boxes[1].run(f"cat {RECORD}"))["instances"]["chat"]["standing"]["current"]
     client = Client(f"http://{third.lab_host.address}:8080", "any")
-    eventually(lambda: 'UP"} 1' in client.http.get("/metrics").text)
-    with fleet.start([*PYINFRA, "-y"]) as controller:
-        read_until(controller, "Starting operation: Try before")
-        assert client.chat(tokens=80)["edition"] == "1"
+    short = {"model": "chat", "max_tokens": 1}
+    eventually(lambda: client.http.post("/v1/chat/completions", json=short).is_success)
+    before, body = boxes[1].invocation(), short | {"max_tokens": 3000}
+    with ExitStack() as request, fleet.start([*PYINFRA, "-y"]) as controller:
+        request.enter_context(client.http.stream("POST", "/v1/chat/completions", json=body))
+        read_until(controller, "draining: open requests: 1")
+        assert boxes[1].invocation() == before
+        request.close()
         output = controller.communicate(timeout=300)[0]
     assert controller.returncode == 0, output
     assert editions(boxes) == ("2", "2")

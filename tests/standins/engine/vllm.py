@@ -129,6 +129,7 @@ def join_ranks():
         time.sleep(0.2)
     head.send(str(own.getsockname()[1]).encode())
     time.sleep(3600)
+    sys.exit()
 
 
 signal.signal(signal.SIGTERM, stop)
