@@ -29,7 +29,9 @@ def plan_instance(
         if hold and hold.kind == "stop":
             return
         hold = hold if hold and hold.variant else None
-        change = Change("+", name, f"start release {id} on port {launch.spec.port}")
+        span = launch.spec.span
+        where = f"as rank {span.rank}" if span and span.rank else f"on port {launch.spec.port}"
+        change = Change("+", name, f"start release {id} {where}")
         yield from _start(launch, change, _promoted(Standing(id, (), {}, None), launch, hold))
         return
     if hold and hold.abandoned not in (None, id):
