@@ -6,6 +6,7 @@ from contextlib import ExitStack
 
 import pytest
 
+from tests.standins.engine import GREETING_SHA256
 from tests.support.fleet import PYINFRA, read_until
 from tests.support.load import Client
 from tests.support.ssh import eventually
@@ -24,10 +25,14 @@ def boxes(boot):
 def fleet(boxes, new_fleet):
     head, other, third = boxes
     fleet = new_fleet()
+    # A patch can be planned only once both hosts have the image.
+    fleet.manifest.with_name("greeting.py").write_text("greet = str\n")
+    patch = {"target": "greeting.py", "sha256": GREETING_SHA256, "file": "greeting.py"}
 
-    def want(edition, on_head=None, on_other=None):
+    def want(edition, on_head=None, on_other=None, **settings):
         overrides = {head.name: {"env": on_head or {}}, other.name: {"env": on_other or {}}}
         chat = {"hosts": [head.name, other.name], "nodes": 2, "overrides": overrides}
+        chat |= {"patches": [patch], **settings}
         router = {"host": third.name, "services": ["chat"], "listen": "0.0.0.0", "api_key": "none"}
         fleet.describe(
             boxes, {"ready_timeout": 180}, router, chat=chat | {"env": {"EDITION": edition}}
@@ -154,6 +159,14 @@ def test_an_update_spares_an_open_stream_and_one_ranks_release_rolls_back_both(f
     assert controller.returncode == 0, output
     assert editions(boxes) == ("2", "2")
     fleet.rigfleet("rollback", "--yes", "--to", old).succeeded()
+    assert editions(boxes) == ("1", "1")
+
+
+def test_the_head_is_not_removed_for_a_successor_that_fails(fleet, boxes):
+    before = fleet.manifest.read_text()
+    fleet.want("bad", on_other={"BEHAVIOUR": "crash"}, hosts=[boxes[1].name], nodes=1)
+    assert "told to crash" in fleet.deploy().failed().output
+    fleet.manifest.write_text(before)
     assert editions(boxes) == ("1", "1")
 
 

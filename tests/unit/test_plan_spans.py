@@ -11,8 +11,16 @@ from rigfleet.domain.snapshot import Address
 from rigfleet.manifest.validation import validate
 from rigfleet.planner import holds, spans
 from rigfleet.planner.host import draft_host, plan_host
+from rigfleet.planner.plan import Plan
 from rigfleet.planner.rounds import is_joint, rounds_of
-from rigfleet.planner.steps import Deferred, ResumeRelease, StartRelease, SwitchStep
+from rigfleet.planner.steps import (
+    Deferred,
+    RemoveInstance,
+    ResumeRelease,
+    StartRelease,
+    StopInstance,
+    SwitchStep,
+)
 from tests.support import planning as p
 
 LAN = {"a": "10.0.0.2", "b": "10.0.0.3"}
@@ -47,7 +55,7 @@ def plans(verdict, **changes):
     for rank, name in enumerate(LAN):
         terms = replace(p.TERMS, ranks={"chat": spans.rank_of("chat", drafts, rank)})
         outlook[name] = plan_host(hosts[name], pins[name], seen[name], terms), seen[name]
-    return {name: spans.in_step(name, outlook) for name in LAN}
+    return {name: spans.in_step(name, outlook, LAN) for name in LAN}
 
 
 def launches(verdict, **changes):
@@ -178,8 +186,24 @@ class TestSwitch:
         assert targets == {name: {"chat": deployed[name].spec.id} for name in LAN}
         alone = holds.plan_rollback(seen["a"], targets["a"], "ops", "noon")
         with pytest.raises(Failure, match="has a rank on b, which is not part of this run"):
-            spans.in_step("a", {"a": (alone, seen["a"])})
+            spans.in_step("a", {"a": (alone, seen["a"])}, LAN)
         with pytest.raises(Failure, match="b would not run its part"):
-            spans.in_step(
-                "a", {"a": (alone, seen["a"]), "b": (replace(alone, steps=()), seen["b"])}
-            )
+            spans.in_step("a", {"a": (alone, seen["a"]), "b": (Plan(), seen["b"])}, LAN)
+
+    def test_a_rollback_to_one_host_stops_the_other_rank(self, deployed):
+        single = p.launch()
+        seen = snapshots(a=p.serving(deployed["a"], single), b=p.serving(deployed["b"]))
+        targets = holds.rollback_targets(seen, (), None)
+        outlook = {
+            n: (holds.plan_rollback(seen[n], targets[n], "ops", "noon"), seen[n]) for n in LAN
+        }
+        head, other = (spans.in_step(name, outlook, LAN) for name in LAN)
+        assert switches(head) == [ResumeRelease]
+        assert p.step(other, StopInstance).standing.hold.abandoned == deployed["b"].spec.id
+
+    def test_a_host_leaves_only_with_the_others_unless_they_are_gone_for_good(self, deployed):
+        seen = snapshots(b=p.serving(deployed["b"]))["b"]
+        outlook = {"b": (plan_host(p.host({}), {}, seen, p.TERMS), seen)}
+        with pytest.raises(Failure, match="has a rank on a, which is not part of this run"):
+            spans.in_step("b", outlook, LAN)
+        assert switches(spans.in_step("b", outlook, ["b"])) == [RemoveInstance]

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from . import layout
-from .system import Refusal, Say, attempt, read_sysfs, write
+from .system import Refusal, Say, attempt, read_sysfs, run, write
 from .trials import remember
 
 # Any address of the loopback but the usual one, which the rules admit.
@@ -45,6 +45,12 @@ class Guard:
         )
 
     def load(self) -> None:
+        # The other driver would put the container somewhere below, where the rules do not see it.
+        if run("docker", "info", "--format={{.CgroupDriver}}").strip() != "systemd":
+            raise Refusal(
+                "Docker's cgroup driver is not systemd, so a rank's ports could not be guarded.",
+                "boot with cgroup v2, and remove `native.cgroupdriver` from Docker's settings.",
+            )
         write(self._file, self._rules)
         done = attempt("nft", "-f", self._file)
         if done.returncode or _admits_strangers():

@@ -1,6 +1,6 @@
 """An instance that spans hosts: one release for all its ranks, and one switch."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -65,38 +65,70 @@ def hosts_of(spec: Mapping[str, Any] | None) -> list[str]:
     return list(spec["span"]["hosts"]) if spec and "span" in spec else []
 
 
-def in_step(own: str, outlook: Outlook) -> Plan:
+def in_step(own: str, outlook: Outlook, fleet: Collection[str]) -> Plan:
     """This host's plan, given that an instance's ranks all start together or not at all."""
     plan, seen = outlook[own]
     if not isinstance(seen, Snapshot) or seen.is_switching:
         return plan
-    steps, notes = list(plan.steps), list(plan.notes)
+    for name in seen.serving:
+        if _leaves(name, own, outlook):
+            _check_others_know(name, seen.instances[name].current.spec, outlook, fleet)
     for name in sorted({*seen.instances, *(s.instance for s in _switch_steps(plan))}):
-        hosts = hosts_of(spec := _outcome(name, plan, seen))
-        if not hosts or any(_is_undecided(outlook[at][0]) for at in hosts if at in outlook):
-            continue
-        step = _step_of(name, plan)
-        if stopped := [at for at in hosts if at in outlook and _stays_stopped(name, *outlook[at])]:
-            notes.append(f"{name} cannot run while it is held stopped on {', '.join(stopped)}")
-            if step:  # The pruning was planned for after it.
-                steps = [each for each in steps if not (each is step or isinstance(each, Prune))]
-        elif starting := [at for at in hosts if at in outlook and _starts(name, *outlook[at])]:
-            _check_all_there(name, spec, outlook)
-            if own not in starting:
-                steps = [each for each in steps if each is not step]
-                steps += _restart_with(starting[0], name, step, steps, seen)
-    return replace(plan, steps=tuple(steps), notes=tuple(notes))
+        hosts = [at for at in hosts_of(_outcome(name, *outlook[own])) if at in outlook]
+        if hosts and not any(_is_undecided(outlook[at][0]) for at in hosts):
+            plan = _aligned(name, own, hosts, plan, seen, outlook)
+    return plan
 
 
-def _restart_with(
-    other: str, name: str, step: SwitchStep | None, steps: Sequence[Step], snapshot: Snapshot
-) -> Iterator[Step]:
-    yield from (each for each in plan_helper(snapshot) if each not in steps)
-    own = snapshot.instances[name].standing
-    standing = step.standing if isinstance(step, StandingStep) else own
-    detail = f"restart on release {standing.current}"
-    change = Change("~", name, detail, f"its rank on {other} restarts", restart=True)
-    yield ResumeRelease("service", change, name, standing, None)
+def _aligned(
+    name: str, own: str, hosts: list[str], plan: Plan, snapshot: Snapshot, outlook: Outlook
+) -> Plan:
+    step = _step_of(name, plan)
+    rest = [each for each in plan.steps if each is not step]
+    if stopped := [at for at in hosts if _stays_stopped(name, *outlook[at])]:
+        note = f"{name} cannot run while it is held stopped on {', '.join(stopped)}"
+        # Any pruning was planned for after that step.
+        steps = [each for each in rest if not (step and isinstance(each, Prune))]
+        return replace(plan, steps=tuple(steps), notes=(*plan.notes, note))
+    if not (starting := [at for at in hosts if _starts(name, *outlook[at])]):
+        return plan
+    if own in starting:
+        _check_all_there(name, _outcome(name, plan, snapshot), outlook)
+        return plan
+    other, instance = starting[0], snapshot.instances[name]
+    standing = step.standing if isinstance(step, StandingStep) else instance.standing
+    theirs = _step_of(name, outlook[other][0])
+    hold = theirs.standing.hold if isinstance(theirs, ResumeRelease) else None
+    if hold and hold.kind == "rollback" and own not in hosts_of(_outcome(name, *outlook[other])):
+        change = Change("~", name, "stop it", f"{other} rolls back to a release without this rank")
+        held = replace(standing, hold=replace(hold, kind="stop", abandoned=standing.current))
+        joining: Step = StopInstance("service", change, name, held)
+    else:
+        _check_all_there(name, instance.current.spec, outlook)
+        detail = f"restart on release {standing.current}"
+        change = Change("~", name, detail, f"its rank on {other} restarts", restart=True)
+        joining = ResumeRelease("service", change, name, standing, None)
+    helper = [each for each in plan_helper(snapshot) if each not in rest]
+    return replace(plan, steps=(*helper, *rest, joining))
+
+
+def _leaves(name: str, own: str, outlook: Outlook) -> bool:
+    """Whether its plan replaces or removes a rank."""
+    plan, seen = outlook[own]
+    is_rank = isinstance(seen, Snapshot) and hosts_of(seen.instances[name].current.spec)
+    is_removed = isinstance(_step_of(name, plan), RemoveInstance)
+    return bool(is_rank and (is_removed or _starts(name, plan, seen)))
+
+
+def _check_others_know(name: str, spec: Any, outlook: Outlook, fleet: Collection[str]) -> None:
+    """Or a host whose own change has failed would be left with half an instance."""
+    for host in hosts_of(spec):
+        if host in fleet and host not in outlook:
+            raise Failure(
+                f"{name} has a rank on {host}, which is not part of this run.",
+                f"run again when {host} is sound and within any --limit. If it is gone for good, "
+                "take it out of the manifest's `hosts`.",
+            )
 
 
 def _check_all_there(name: str, spec: Any, outlook: Outlook) -> None:

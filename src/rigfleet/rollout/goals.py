@@ -29,7 +29,7 @@ Holds = Mapping[str, Hold | None]
 
 def serve(run: Run, rig: Rig) -> Plan:
     """The manifest, as far as holds allow. `start` and `use` change those holds."""
-    return spans.in_step(rig, run.rigs, partial(_serve, run))
+    return spans.in_step(rig, run.rigs, run.fleet.hosts, partial(_serve, run))
 
 
 def _serve(run: Run, rig: Rig) -> Plan:
@@ -78,7 +78,7 @@ def stop(run: Run, rig: Rig) -> Plan:
 
 
 def rollback(run: Run, rig: Rig) -> Plan:
-    return spans.in_step(rig, run.rigs, partial(_rollback, run))
+    return spans.in_step(rig, run.rigs, run.fleet.hosts, partial(_rollback, run))
 
 
 def _rollback(run: Run, rig: Rig) -> Plan:

@@ -9,6 +9,7 @@ from gevent.pool import Group as Greenlets
 from rigfleet.domain.failure import Failure
 from rigfleet.planner.rounds import is_joint, stopping
 from rigfleet.planner.spans import hosts_of
+from rigfleet.planner.steps import RemoveInstance
 from rigfleet.rollout.rig import Rig
 
 
@@ -35,8 +36,16 @@ def switch(rigs: Sequence[Rig]) -> bool:
 
 def revert(rigs: Sequence[Rig], why: Failure) -> None:
     names = {rig: stopping(rig.switched_parts) for rig in rigs if rig.switched_parts}
-    _together(names, Rig.revert, rigs)
-    for rig in (rig for rig in names if not rig.failure):
+    reverted: list[Rig] = []
+
+    def undo(rig: Rig, switch_id: str) -> None:
+        rig.revert(switch_id)
+        reverted.append(rig)
+
+    _together(names, undo, rigs)
+    if len(reverted) < len(names):
+        share_failure(rigs)
+    for rig in [rig for rig in reverted if not rig.failure]:
         rig.fail(why)
 
 
@@ -62,16 +71,22 @@ def _switch_services(rigs: Sequence[Rig]) -> None:
         rigs,
     )
     # Only now may a host that leaves an instance go: the old release would have needed it.
-    for rig in _while_sound(sorted(rigs, key=lambda each: bool(_headless(each)))):
+    for rig in _while_sound(sorted(rigs, key=_turn)):
         with rig.failing_alone():
             for number, steps in enumerate(rounds[rig]):
                 # Whoever stops or removes a replica has chosen to do without it.
                 restarts = any(step.change.restart for step in steps)
-                with rig.draining(stopping(steps), spares_last=restarts):
+                heads = rigs if _headless(rig).keys() & stopping(steps) else ()
+                with _heads_drained(rig, heads), rig.draining(stopping(steps), restarts):
                     rig.switch_round(steps, continues=number > 0 or rig in joint)
     for rig in _while_sound(rigs):
         with rig.failing_alone():
             rig.plan_again(says_notes=False)
+
+
+def _turn(rig: Rig) -> tuple[bool, bool]:
+    """Whatever replaces an instance is proven before a rank is removed, and a head goes first."""
+    return any(isinstance(step, RemoveInstance) for step in rig.plan.steps), bool(_headless(rig))
 
 
 def _together(
@@ -88,12 +103,13 @@ def _together(
                 _call_off(switch_id, [each for each in names if each is not rig])
                 raise
 
+    routed = [r for r in names if r.target.host.routed and set(names[r]) - _headless(r).keys()]
     with ExitStack() as drains:
-        for number, rig in enumerate(names):
+        for rig in names:
             drains.enter_context(rig.failing_alone())
             drains.enter_context(_heads_drained(rig, [each for each in group if each not in names]))
             # A later one would wait for ever for an earlier one's replica to return.
-            drains.enter_context(rig.draining(names[rig], spares_last=number == 0))
+            drains.enter_context(rig.draining(names[rig], spares_last=rig not in routed[1:]))
         Greenlets().map(own_part, names)
 
 

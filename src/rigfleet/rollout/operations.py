@@ -91,6 +91,8 @@ def _claim() -> Commands:
 @operation()
 def _carry_out(role: Role, phase: Phase) -> Commands:
     _, rig = _current()
+    if context.state.is_executing:
+        rig.catch_up()
     if rig.next_step(role, phase) or _has_failed(rig):
         yield _command(rig, partial(rig.carry_out, role, phase))
 

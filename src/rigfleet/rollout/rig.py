@@ -87,6 +87,12 @@ class Rig:
             self._hold()
             self._look_again()
 
+    def catch_up(self) -> None:
+        """Another rank's host may have got its image since, and then there is more to stage."""
+        if not self.failure and any(map(_needs_rank, self.plan.steps)):
+            with self.failing_alone():
+                self.plan_again()
+
     def next_step(self, role: Role, phase: Phase) -> Step | None:
         if phase == "prune" and self.switched and self.plan.due("switch"):
             return None  # It was planned for after a switch that is not going to happen.
@@ -184,7 +190,7 @@ class Rig:
         self._look_again()
 
     def _hand_to_role(self, step: Step) -> None:
-        if isinstance(step, Deferred) and step.change.reason.startswith(NEEDS_RANK):
+        if _needs_rank(step):
             problem = f"{step.change.subject} {step.change.reason}, which is not staged."
             raise Failure(problem, "run again, without --serial and --no-wait.")
         if isinstance(step, Deferred) or step in self._done:
@@ -216,3 +222,7 @@ class Rig:
                 self.target.probe()
             raise
         self.target.probe()
+
+
+def _needs_rank(step: Step) -> bool:
+    return isinstance(step, Deferred) and step.change.reason.startswith(NEEDS_RANK)

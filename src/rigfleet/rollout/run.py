@@ -151,7 +151,7 @@ class Run:
     def _is_staged(self, group: Group) -> bool:
         """A group that is not fails alone, like a host that fails at staging."""
         rigs = self._rigs_of(group)
-        for rig in (rig for rig in rigs if spans.spans_hosts(rig)):
+        for rig in (rig for rig in rigs if spans.tied_to(rig)):
             with rig.failing_alone():
                 rig.plan_again()  # Another of its hosts may have failed since.
                 rig.check_staged()

@@ -1,6 +1,6 @@
 """Planning with regard to the other hosts of an instance that spans several."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
 from rigfleet.domain.failure import Failure
@@ -27,13 +27,13 @@ def ranks(rig: Rig, rigs: Rigs, draft: Callable[[Rig], spans.Draft]) -> dict[str
     return found
 
 
-def in_step(rig: Rig, rigs: Rigs, plan_of: Callable[[Rig], Plan]) -> Plan:
+def in_step(rig: Rig, rigs: Rigs, fleet: Collection[str], plan_of: Callable[[Rig], Plan]) -> Plan:
     own = rig.target.host.name
     outlook = {own: (plan_of(rig), rig.target.seen)}
     for name in _fellows(rig, rigs, kept_too=True) - {own}:
         with _on_behalf_of(name, rig):
             outlook[name] = plan_of(rigs[name]), rigs[name].target.seen
-    return spans.in_step(own, outlook)
+    return spans.in_step(own, outlook, fleet)
 
 
 def groups(names: Sequence[str], rigs: Rigs) -> list[Group]:
@@ -43,6 +43,8 @@ def groups(names: Sequence[str], rigs: Rigs) -> list[Group]:
         waiting = [name]
         while waiting:
             for other in _fellows(rigs[waiting.pop()], rigs) - tied[name]:
+                if not isinstance(rigs[other].target.last_seen, Snapshot):
+                    continue  # A former rank, reinstalled since.
                 tied[name] |= tied[other]
                 tied |= dict.fromkeys(tied[name], tied[name])
                 waiting.append(other)
@@ -50,18 +52,20 @@ def groups(names: Sequence[str], rigs: Rigs) -> list[Group]:
     return list(dict.fromkeys(tuple(sorted(tied[n], key=position.__getitem__)) for n in names))
 
 
-def spans_hosts(rig: Rig) -> bool:
-    return any(service.span for service in rig.target.host.services)
-
-
-def _fellows(rig: Rig, rigs: Rigs, kept_too: bool = False) -> set[str]:
-    """The sound hosts of this run with which it shares an instance, or is to."""
+def tied_to(rig: Rig, kept_too: bool = False) -> set[str]:
+    """The hosts with which it shares an instance, or is to."""
     seen, host = rig.target.last_seen, rig.target.host
     names = {name for each in host.services if each.span for name in each.span.hosts}
     for instance in seen.instances.values() if isinstance(seen, Snapshot) else ():
         releases = instance.releases.values() if kept_too else [instance.current]
         names.update(name for each in releases for name in spans.hosts_of(each.spec))
-    return {n for n in names if n in rigs and not (rigs[n].failure or rigs[n].skipped)}
+    return names
+
+
+def _fellows(rig: Rig, rigs: Rigs, kept_too: bool = False) -> set[str]:
+    """Those of them that are in this run, and sound."""
+    tied = tied_to(rig, kept_too)
+    return {n for n in tied if n in rigs and not (rigs[n].failure or rigs[n].skipped)}
 
 
 def _needed(name: str, service: str, rigs: Rigs) -> Rig:
