@@ -35,8 +35,8 @@ def stage(role: Role) -> None:
 
 
 def switch() -> None:
-    if _takes_part():
-        _switch(name="Switch services")
+    # On every host, so that a user's own operations after it wait for the whole rollout.
+    _switch(name="Switch services")
 
 
 def prune(role: Role, title: str = "Prune old releases") -> None:
