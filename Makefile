@@ -38,6 +38,7 @@ bench: .venv/installed
 	$(BIN)/python -m benchmarks.doctor
 	$(BIN)/python -m benchmarks.manifest
 	$(AS_ROOT) $(BIN)/python -B -m benchmarks.switch
+	$(AS_ROOT) $(BIN)/python -B -m benchmarks.load_generator
 
 .venv/installed: pyproject.toml constraints.txt
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' || \

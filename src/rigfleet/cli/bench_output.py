@@ -31,8 +31,10 @@ def _save(result: Benchmark, archive: Archive) -> None:
 def _show(result: Benchmark) -> None:
     if len(rows := list(tables.figures(result))) > 1:
         echo(f"\n{result.service}: {tables.summary(result.load)}\n")
-        echo("\n".join([*tables.aligned(rows, numbers=range(1, len(rows[0]))), ""]))
-    for remark in tables.remarks(result):
+        echo("\n".join(tables.aligned(rows, numbers=range(1, len(rows[0])))))
+    if remarks := list(tables.remarks(result)):
+        echo("")
+    for remark in remarks:
         echo(remark, "red" if ": failed: " in remark else "yellow" if "warning" in remark else None)
     for change in result.changes:
         _show_change(change)

@@ -14,8 +14,8 @@ from rigfleet.checks.bench.figures import Level
 HIGHER_IS_BETTER = {"total_tokens_per_s": True, "first_token_ms": False, "between_tokens_ms": False}
 # Student's t for a two-sided 99% interval, by degrees of freedom from 1.
 T_99 = (63.66, 9.92, 5.84, 4.60, 4.03, 3.71, 3.50, 3.36, 3.25, 3.17, 3.11, 3.05, 3.01, 2.98)
-# The controller's own scheduling moves a time by this much.
-JITTER_MS = 1
+# The controller's own scheduling moves a median by this much.
+JITTER = {"first_token_ms": 5, "between_tokens_ms": 0.1}
 FACTS = ("release", "engine", "engine_version", "image", "model", "driver", "kv_capacity")
 
 
@@ -73,7 +73,7 @@ def _shifts(before: Level, after: Level, tolerance: float) -> Iterator[Shift]:
         if not (old and new):
             continue
         was, now = math.exp(fmean(old)), math.exp(fmean(new))
-        jitter = 0 if higher_is_better else JITTER_MS / min(was, now)
+        jitter = JITTER.get(figure, 0) / min(was, now)
         noise = max(tolerance, jitter, math.expm1(min(_margin(old, new), 10)))
         is_same = max(was, now) / min(was, now) - 1 <= noise
         verdict = _verdict(is_same, (now > was) == higher_is_better)
