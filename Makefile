@@ -33,12 +33,12 @@ soak: .venv/installed
 dkms: .venv/installed
 	$(ROOT_PYTEST) -m dkms
 
+# For some of them, or for more rounds: make bench ONLY="unchanged weights" ROUNDS=5
 bench: .venv/installed
-	$(BIN)/python -m benchmarks.planner
-	$(BIN)/python -m benchmarks.doctor
-	$(BIN)/python -m benchmarks.manifest
-	$(AS_ROOT) $(BIN)/python -B -m benchmarks.switch
-	$(AS_ROOT) $(BIN)/python -B -m benchmarks.load_generator
+	@echo "The benchmarks run as root, on lab hosts. Ansible, Mitogen and llama.cpp go to a cache."
+	$(BIN)/python -m compileall -q src roles deploys
+	$(if $(ONLY),,$(AS_ROOT) $(BIN)/python -B -m benchmarks.load_generator)
+	$(AS_ROOT) $(BIN)/python -B -m benchmarks $(ONLY) $(addprefix --rounds=,$(ROUNDS))
 
 .venv/installed: pyproject.toml constraints.txt
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' || \

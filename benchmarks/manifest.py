@@ -1,16 +1,19 @@
-"""Time and memory to read a manifest and its lock, at 100 and 1,000 hosts: `make bench`.
+"""Time and memory to read a manifest and its lock, at 100 and 1,000 hosts.
 
 Every host has settings, a service's override and a choice of cards of its own, so nothing is
-shared that a real fleet might not share. Time is the processor's, the best of a few rounds.
+shared that a real fleet might not share. Time is the processor's.
 """
 
 import tempfile
 import time
 import tracemalloc
+from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 
 import yaml
 
+from benchmarks.figures import Figure, interleaved, ratios
 from rigfleet import collector
 from rigfleet.resolve import lock_file
 from rigfleet.resolve.lock import Lock
@@ -49,22 +52,23 @@ def read(file: Path) -> float:
     return time.process_time() - began
 
 
-def main() -> None:
+def peak_mb(file: Path) -> float:
+    tracemalloc.start()
+    read(file)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    return peak / 10**6
+
+
+def measure(rounds: int) -> Iterator[Figure]:
     collector.relax()
-    figures = []
     with tempfile.TemporaryDirectory() as folder:
-        for count in SIZES:
-            write(file := Path(folder, "rigs.yaml"), count)
-            seconds = min(read(file) for _ in range(ROUNDS))
-            tracemalloc.start()
-            read(file)
-            peak_mb = tracemalloc.get_traced_memory()[1] / 10**6
-            tracemalloc.stop()
-            figures.append((seconds, peak_mb))
-            print(f"{count:5} hosts: {seconds:.2f} s, at most {peak_mb:.1f} MB")
-    if max(large / small for small, large in zip(*figures, strict=True)) > MOST_GROWTH:
-        raise SystemExit(f"Missed: ten times the hosts should cost under {MOST_GROWTH} times more.")
-
-
-if __name__ == "__main__":
-    main()
+        files = {f"{count} hosts": Path(folder, f"{count}.yaml") for count in SIZES}
+        for file in files.values():
+            write(file, int(file.stem))
+        seconds = interleaved({name: partial(read, file) for name, file in files.items()}, rounds)
+        memory = {name: [peak_mb(file)] for name, file in files.items()}
+    for what, unit, figures in (("time", "s", seconds), ("memory", "MB", memory)):
+        yield from (Figure(f"{what} for {name}", each, unit) for name, each in figures.items())
+        small, large = figures.values()
+        yield Figure(f"growth of {what}", ratios(large, small), "x", most=MOST_GROWTH)

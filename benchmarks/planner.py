@@ -1,4 +1,4 @@
-"""How long the planner takes for 16 cards and four services: `make bench`.
+"""How long the planner takes for 16 cards and four services.
 
 Each round plans a first deploy from scratch, with no lock. The rigs differ in how alike their links
 are, which decides how much the search for the best cards can prune.
@@ -6,10 +6,11 @@ are, which decides how much the search for the best cards can prune.
 
 import itertools
 import random
-import statistics
 import time
+from collections.abc import Iterator
 from typing import Any
 
+from benchmarks.figures import Figure
 from rigfleet.planner.cards.links import PATHS_BEST_FIRST
 from tests.support import planning as given
 from tests.support.models import FP8_27B, SMALL_3B
@@ -38,20 +39,13 @@ def rigs() -> dict[str, dict[str, Any]]:
     }
 
 
-def main() -> None:
-    host, medians = given.host(SERVICES), []
+def measure(rounds: int) -> Iterator[Figure]:
+    host = given.host(SERVICES)
     for name, rig in rigs().items():
         times = []
-        for _ in range(ROUNDS):
+        for _ in range(rounds):
             began = time.perf_counter()
             planned = given.plan(host, **rig)
             times.append(1000 * (time.perf_counter() - began))
         assert sum(map(len, given.layout(planned).values())) == 16
-        medians.append(statistics.median(times))
-        print(f"{name:13} median {medians[-1]:.0f} ms, {min(times):.0f} to {max(times):.0f}")
-    if max(medians) > MOST_MS:
-        raise SystemExit(f"Missed: a plan should take under {MOST_MS} ms.")
-
-
-if __name__ == "__main__":
-    main()
+        yield Figure(name, times, "ms", most=MOST_MS)

@@ -1,4 +1,4 @@
-"""What a switch adds to the engine's own stop and start: `make bench`.
+"""What a switch adds to the engine's own stop and start.
 
 On one lab host, it alternates two ways of replacing a running container and getting a right answer
 from the new one: rigfleet's switch, and `docker stop` and `docker run` by hand. The engine is the
@@ -6,17 +6,15 @@ tests' stand-in, which starts and stops at once, so that a real engine's spread 
 """
 
 import json
-import statistics
-import tempfile
-from pathlib import Path
+from collections.abc import Iterator
+from itertools import count
 
-from rigfleet.lab.lab import Lab
-from tests.standins import engine
-from tests.standins.hub import Hub
+from benchmarks.figures import Figure, interleaved
+from benchmarks.rack import Rack
 from tests.support.fleet import LabFleet
 from tests.support.ssh import Box
 
-ROUNDS = 10
+ROUNDS = 5
 MOST_ADDED_S = 3
 
 BY_HAND = """
@@ -50,30 +48,18 @@ def by_switch(box: Box, fleet: LabFleet, edition: int) -> float:
     return times["Deactivated"] - times["Started"]
 
 
-def measure(folder: Path) -> list[tuple[float, float]]:
-    with Lab.starting(folder / "lab") as lab, Hub(lab.network.gateway) as hub:
-        host, image = lab.add_host(), engine.publish(lab.registry)
-        host.start()
-        host.wait_for_ssh()
-        hub.publish("acme/tiny")
-        box, fleet = Box(host.name, lab.ssh_config), LabFleet(folder / "fleet", lab, hub, image)
-        by_switch(box, fleet, 0)
-        rounds = [(by_hand(box, image), by_switch(box, fleet, n + 1)) for n in range(ROUNDS)]
-    lab.down()
-    return rounds
-
-
-def main() -> None:
-    with tempfile.TemporaryDirectory() as folder:
-        hand, switch = zip(*measure(Path(folder)), strict=True)
-    added = [ours - theirs for ours, theirs in zip(switch, hand, strict=True)]
-    for name, times in {"by hand": hand, "switch": switch, "added": added}.items():
-        spread = f"{min(times):.2f} to {max(times):.2f}"
-        print(f"{name:8} median {statistics.median(times):.2f} s, {spread}")
-    print(f"ratio    {statistics.median(switch) / statistics.median(hand):.1f}")
-    if statistics.median(added) > MOST_ADDED_S:
-        raise SystemExit(f"Missed: a switch should add at most {MOST_ADDED_S} s.")
-
-
-if __name__ == "__main__":
-    main()
+def measure(rack: Rack, rounds: int) -> Iterator[Figure]:
+    rack.power_off()
+    (box,), editions = rack.serving(1), count(1)
+    rack.hub.publish("acme/tiny")
+    fleet = LabFleet(rack.folder / "switch", rack.lab, rack.hub, rack.image)
+    by_switch(box, fleet, 0)
+    turns = {
+        "by hand": lambda: by_hand(box, rack.image),
+        "switch": lambda: by_switch(box, fleet, next(editions)),
+    }
+    times = interleaved(turns, rounds)
+    rack.power_off()
+    yield from (Figure(name, each, "s") for name, each in times.items())
+    added = [ours - theirs for theirs, ours in zip(*times.values(), strict=True)]
+    yield Figure("added", added, "s", most=MOST_ADDED_S)

@@ -15,18 +15,29 @@ ROOT = Path("/sys/fs/cgroup")
 
 def spawn(group: str, command: Sequence[str | Path], log: Path) -> None:
     """Start a command that outlives this process."""
-    folders = _folders(group)
-    for folder in folders:
-        folder.mkdir(parents=True, exist_ok=True)
-    join = "".join(f"echo $$ > {folder}/cgroup.procs; " for folder in folders)
     with log.open("ab") as output:
         subprocess.run(
-            ["sh", "-ec", f'{join} exec setsid --fork "$@"', "sh", *command],
+            within(group, ["setsid", "--fork", *command]),
             stdin=subprocess.DEVNULL,
             stdout=output,
             stderr=output,
             check=True,
         )
+
+
+def within(group: str, command: Sequence[str | Path]) -> list[str | Path]:
+    """The command, made to join the group first."""
+    folders = _folders(group)
+    for folder in folders:
+        folder.mkdir(parents=True, exist_ok=True)
+    join = "".join(f"echo $$ > {folder}/cgroup.procs; " for folder in folders)
+    return ["sh", "-ec", f'{join} exec "$@"', "sh", *command]
+
+
+def cpu_seconds(group: str) -> float:
+    """Of every process that has been in it."""
+    counters = (_folders(group)[0] / "cpu.stat").read_text().splitlines()
+    return int(dict(map(str.split, counters))["usage_usec"]) / 1e6
 
 
 def kill(group: str) -> None:

@@ -49,6 +49,11 @@ class LabHost:
         return self._folder / "upper"
 
     @property
+    def disks(self) -> list[Path]:
+        """All that it has written."""
+        return [self.files, self._folder / "docker", self._folder / "containerd"]
+
+    @property
     def host_key(self) -> str:
         return (self.files / "etc/ssh/ssh_host_ed25519_key.pub").read_text().strip()
 
