@@ -101,6 +101,21 @@ def test_an_interrupted_comparison_puts_the_release_back(box, fleet, number, mom
     assert is_home(box, fleet)
 
 
+def test_a_replica_that_a_layout_removed_can_still_roll_back(box, fleet):
+    manifest = fleet.manifest.read_text()
+    for edition in ("older", "newer"):
+        twice = manifest.replace("EDITION: home", f"EDITION: {edition}")
+        fleet.manifest.write_text(
+            twice.replace("    device: cpu", "    device: cpu\n    replicas: 2")
+        )
+        fleet.deploy().succeeded()
+    fleet.rigfleet("bench", *BRIEF, "--yes", "--compare", "replicas=2,1").succeeded()
+    fleet.rigfleet("rollback", "--yes").succeeded()
+    assert [box.engine(port)["env"]["EDITION"] for port in (8000, 8001)] == ["older", "older"]
+    fleet.manifest.write_text(manifest)
+    fleet.deploy().succeeded()
+
+
 def test_no_deploy_comes_between_and_the_host_outlives_a_killed_controller(box, fleet):
     with measuring(fleet, "replicas=2,1") as bench:
         read_until(bench, "warming up")

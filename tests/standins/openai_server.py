@@ -55,6 +55,10 @@ class Server:
     def tokens(self, words, request):
         if "nonsense" in self.faults:
             return repeat({"content": "!"})
+        if "garbles-streams" in self.faults and request.get("stream"):
+            return repeat({"content": "!"})
+        if words[-1] == "Bye.":
+            return []
         if "tools" in request and "raw-tool-call" in self.faults:
             return [{"content": f"<tool_call>{json.dumps(CALL)}"}]
         if "tools" in request:
@@ -106,6 +110,8 @@ class Handler(BaseHTTPRequestHandler):
             self.reply(400, {"error": "you must provide a chat template"})
         elif not is_chat and "only-chat" in faults:
             self.reply(404, {"error": "no such route"})
+        elif "chat_template_kwargs" in request and "strict" in faults:
+            self.reply(400, {"error": "no arguments for this tokenizer"})
         elif "ignore_eos" in request and "strict" in faults:
             self.reply(422, {"error": "unknown field"})
         elif request.get("stream") and server.fails_now():
@@ -139,7 +145,8 @@ class Handler(BaseHTTPRequestHandler):
             return
         size = server.tokens_per_piece
         pieces = [document(tokens[n : n + size], None) for n in range(0, len(tokens), size)]
-        self.stream(server, pieces, [document([], "stop"), {"choices": [], "usage": usage}])
+        why = "abort" if "aborts" in server.faults else "stop"
+        self.stream(server, pieces, [document([], why), {"choices": [], "usage": usage}])
 
     def stream(self, server, pieces, ending):
         self.send_response(200)

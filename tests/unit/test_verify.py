@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import pytest
 
-from rigfleet.checks.client import BadReply
+from rigfleet.checks.client import BadReply, Client, Endpoint
 from rigfleet.checks.subject import Memory, Subject, at_url
 from rigfleet.checks.verify.outcome import Skip
 from rigfleet.checks.verify.soak import MOST_ERRORS, Soak, Turn
@@ -46,6 +46,7 @@ def test_a_sound_server_passes_everything_up_to_its_context():
         ("hangs-up", "streaming", "cut its answer short"),
         ("ends-early", "streaming", "cut its stream after 3 pieces"),
         ("error-event", "streaming", "the engine died"),
+        ("aborts", "streaming", "with the reason `abort`"),
         ("raw-tool-call", "tools", "The parser may not suit this model"),
         ("loses-arguments", "tools", "in a stream"),
         ("leaks-reasoning", "reasoning", "left its reasoning in the answer"),
@@ -90,6 +91,26 @@ def test_the_manifests_own_request_is_the_known_answer():
     found = outcomes(Server(faults={"only-chat"}), Scope(stress=True), ready=own)
     assert having("fail", found) == {}
     assert "streaming" in having("pass", found)
+    garbled = outcomes(Server(faults={"garbles-streams"}), Scope(), ready=own)
+    assert "without 'Paris'" in having("fail", garbled)["streaming"]
+
+
+@pytest.mark.parametrize(("faults", "status"), [(set(), "pass"), ({"only-chat"}, "skipped")])
+def test_an_own_request_on_another_route_leaves_the_checks_on(faults, status):
+    question = {"messages": [{"role": "user", "content": "France?"}], "max_tokens": 5}
+    own = {"path": "/generate", "body": question, "expect": "Paris"}
+    assert outcomes(Server(faults=faults), Scope(), ready=own)["streaming"].status == status
+
+
+def test_reasoning_is_asked_for_plainly_where_template_arguments_are_refused():
+    found = outcomes(Server(faults={"strict"}), Scope(also=frozenset({"reasoning"})))
+    assert found["reasoning"].status == "pass"
+
+
+def test_a_model_that_ends_at_once_has_not_failed():
+    with Server() as server, Client(Endpoint(server.url, MODEL, 60)) as client:
+        reply = client.stream({"prompt": "Bye.", "max_tokens": 5})
+    assert (reply.text, reply.output_tokens) == ("", 1)
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,7 @@
 """A client of the OpenAI API that notes when each token arrives."""
 
 import json
+import ssl
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -15,6 +16,7 @@ Body = Mapping[str, Any]
 CONNECT_S = 30
 MOST_BYTES = 64 << 20
 QUOTED = 200
+ENDED_BY_SERVER = ("abort", "error")
 
 
 @dataclass(frozen=True)
@@ -101,7 +103,7 @@ class Client:
             base_url=endpoint.url,
             headers={b"Authorization": f"Bearer {endpoint.key}".encode()} if endpoint.key else {},
             timeout=httpx.Timeout(endpoint.timeout_s, connect=CONNECT_S),
-            verify=endpoint.checks_certificate,
+            verify=endpoint.checks_certificate and ssl.create_default_context(),
             trust_env=False,  # A proxy would be measured too, and would see the key.
         )
 
@@ -135,7 +137,7 @@ class Client:
             reply.take(json.loads(text))
         if not reply.finish_reason:
             raise BadReply(f"answered with no completion: {self._quoted(text)}")
-        return reply
+        return _unless_aborted(reply)
 
     def stream(self, body: Body) -> Reply:
         reply, sent = Reply(), time.perf_counter()
@@ -144,13 +146,12 @@ class Client:
             for arrived, event in self._events(response):
                 if event.get("error") or event.get("object") == "error":
                     raise BadReply(f"broke off its stream: {self._quoted(json.dumps(event))}")
-                if reply.take(event):
+                # A model may end at once, and that end is then its one token.
+                if reply.take(event) or (reply.finish_reason and not reply.arrivals):
                     reply.arrivals.append(arrived - sent)
         if not reply.finish_reason:
             raise BadReply(f"cut its stream after {len(reply.arrivals)} pieces, with no last one")
-        if not reply.arrivals:
-            raise BadReply("streamed no token")
-        return reply
+        return _unless_aborted(reply)
 
     def _events(self, response: httpx.Response) -> Iterator[tuple[float, Any]]:
         # Not `iter_lines`, which also splits at a U+2028 inside a token.
@@ -193,6 +194,12 @@ class Client:
 
 def chat(text: str) -> dict[str, Any]:
     return {"messages": [{"role": "user", "content": text}]}
+
+
+def _unless_aborted(reply: Reply) -> Reply:
+    if reply.finish_reason in ENDED_BY_SERVER:
+        raise BadReply(f"broke off its answer, with the reason `{reply.finish_reason}`")
+    return reply
 
 
 def _route(body: Body) -> str:

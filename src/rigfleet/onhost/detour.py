@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import json
 import os
 import time
 from typing import Any
 
-from . import jobs, lease, record
-from .system import Say
+from . import jobs, layout, lease, record
+from .system import Say, locked, read_json, write
 
+# It holds secrets, and this folder goes with an uninstall.
+HOME = layout.RUNTIME / "undo" / "home.json"
 # More than one beat of the lease, so that a controller which reconnects keeps its host.
 GRACE_S = 20
 
@@ -16,15 +19,34 @@ GRACE_S = 20
 def arm(service: str, hold: dict[str, str], timeout_s: int) -> None:
     """Before each layout. `hold` has the `by` and `since` that the comparison's holds will have."""
     instances = _instances_of(service)
-    if not _is_held(instances, hold):
+    is_new = (read_json(HOME) or {}).get("hold") != hold
+    if is_new:
+        if _is_held(instances, hold):  # The host has rebooted since it left home.
+            return
         home = {
             name: {**each, "secrets": record.secrets_of(name)} for name, each in instances.items()
         }
-        request = {"service": service, "hold": hold, "home": home, "timeout_s": timeout_s}
+        write(HOME, json.dumps({"hold": hold, "instances": home}), 0o600)
+    if is_new or not jobs.is_running("detour"):
+        request = {"service": service, "hold": hold, "timeout_s": timeout_s}
         jobs.start("detour", os.urandom(6).hex(), "detour.guard", request, preempt=True)
 
 
-def guard(service: str, hold: dict[str, str], home: Any, timeout_s: int, say: Say) -> None:
+def arrive(hold: dict[str, str]) -> None:
+    """Give a replica that a layout had removed its history back, so that it can roll back."""
+    with locked("switch"):
+        recorded, saved = record.load(), read_json(HOME)
+        for name, old in saved["instances"].items() if saved and saved["hold"] == hold else ():
+            now = recorded["instances"].get(name)
+            if now and now["standing"]["current"] == old["standing"]["current"]:
+                now["standing"]["history"] = old["standing"]["history"]
+                now["releases"] = {**old["releases"], **now["releases"]}
+                record.current(now)["deployed_at"] = record.current(old)["deployed_at"]
+        record.save(recorded)
+        HOME.unlink(missing_ok=True)
+
+
+def guard(service: str, hold: dict[str, str], timeout_s: int, say: Say) -> None:
     """Once no run holds the host, end the comparison's own hold if it is still there."""
     say(f"{service} goes back to its release if this comparison's controller is lost")
     attended = time.monotonic()
@@ -32,11 +54,12 @@ def guard(service: str, hold: dict[str, str], home: Any, timeout_s: int, say: Sa
         time.sleep(1)
         if lease.is_taken() or jobs.is_running("switch"):
             attended = time.monotonic()
-    instances = _instances_of(service)
-    if _is_held(instances, hold):
+    instances, saved = _instances_of(service), read_json(HOME)
+    HOME.unlink(missing_ok=True)
+    if saved and _is_held(instances, hold):
         say(f"the controller is gone; putting {service} back")
         request = {
-            "changes": way_back(instances, home),
+            "changes": way_back(instances, saved["instances"]),
             "others": {"stop": [], "restore": []},
             "timeout_s": timeout_s,
             "prune_next": False,

@@ -69,14 +69,17 @@ class Detour:
         target = self._rig.target
         if not (target.shell.is_local or target.shell.transport):
             target.shell.reconnect(time.monotonic() + RECONNECT_S)
+        hold = {"by": self._by, "since": self._since}
+
+        def arm() -> None:
+            timeout_s = target.rollout.ready_timeout_s
+            target.helper.call("detour.arm", service=self._service, hold=hold, timeout_s=timeout_s)
+
         if variant:
-            target.helper.call(
-                "detour.arm",
-                service=self._service,
-                hold={"by": self._by, "since": self._since},
-                timeout_s=target.rollout.ready_timeout_s,
-            )
-        self._pursue(partial(self.plan, variant))
+            self._pursue(partial(self.plan, variant), before_switch=arm)
+        else:
+            self._pursue(partial(self.plan, None))
+            target.helper.call("detour.arrive", hold=hold)
 
     def _disturbs(self, step: Step) -> bool:
         if isinstance(step, StartRelease):
@@ -85,14 +88,22 @@ class Detour:
             return self._rig.target.snapshot.instances[step.instance].service != self._service
         return step.role == "driver" or (step.role == "docker" and step.phase == "switch")
 
-    def _pursue(self, goal: Callable[[], Plan]) -> None:
+    def _pursue(
+        self, goal: Callable[[], Plan], before_switch: Callable[[], None] = lambda: None
+    ) -> None:
         """A whole deploy of this host alone."""
         rig = self._rig
         rig.start_over(goal)
         staging = [partial(rig.carry_out, role, "stage") for role in rig.roles.values()]
         pruning = [partial(rig.carry_out, role, "prune") for role in rig.roles.values()]
         switching = partial(joint.switch, [rig])
-        parts: list[Callable[[], object]] = [rig.claim, *staging, rig.check_staged, switching]
+        parts: list[Callable[[], object]] = [
+            rig.claim,
+            *staging,
+            rig.check_staged,
+            before_switch,
+            switching,
+        ]
         for part in parts + pruning:
             part()
             if rig.failure:

@@ -35,6 +35,9 @@ class Basics:
         }
         self.generates = True
         self.chats = True
+        own = subject.ready
+        self._own = own if own and own["path"].endswith("/completions") else None
+        """The manifest's own request, if it can be streamed."""
 
     def model_list(self) -> str:
         listed, model = self._client.models(), self._client.endpoint.model
@@ -50,7 +53,7 @@ class Basics:
         except ready.NotReady as trouble:
             raise BadReply(str(trouble)) from None
         if own:
-            self.generates = own["path"].endswith("completions")
+            self.generates = self._own is not None or self._completes()
             return f"answered the manifest's request with {own['expect']!r}"
         self.generates = kind == "generator"
         if self.generates:
@@ -72,12 +75,16 @@ class Basics:
 
     def streaming(self) -> str:
         self._need_generator()
-        own = self._subject.ready
+        own = self._own
         question = own["body"] if own else {"prompt": ready.PROMPT}
+        limit = self._greedy["max_tokens"] if own else STREAMED_TOKENS
         reply = self._client.stream(
-            {**question, "temperature": 0, "max_tokens": STREAMED_TOKENS, "stream": True}
+            {"max_tokens": limit, **question, "temperature": 0, "stream": True}
         )
-        if not (own or ready.CONTINUATION.match(reply.text)):
+        if own and own["expect"] not in reply.reasoning + reply.text + str(reply.tool_names):
+            raise BadReply(f"streamed {excerpt(reply.text)}, without {own['expect']!r}")
+        # A model that has a request of its own may be one that cannot count.
+        if not (self._subject.ready or ready.CONTINUATION.match(reply.text)):
             raise BadReply(f"streamed {excerpt(reply.text)} after {ready.PROMPT!r}")
         if len(reply.arrivals) == 1 and reply.output_tokens > STREAMED_TOKENS // 2:
             raise BadReply(f"sent all {reply.output_tokens} tokens in one piece")
@@ -93,7 +100,13 @@ class Basics:
 
     def reasoning(self) -> str:
         self._need("reasoning", "reasoning")
-        reply = self._client.stream(chat("What is 17 + 25?") | THINK | self._greedy)
+        question = chat("What is 17 + 25?") | self._greedy
+        try:
+            reply = self._client.stream(question | THINK)
+        except BadReply as trouble:
+            if not trouble.is_refusal:
+                raise
+            reply = self._client.stream(question)  # Mistral's tokenizers take no such arguments.
         if "think>" in reply.text:
             raise BadReply(f"left its reasoning in the answer: {excerpt(reply.text)}")
         if not reply.reasoning:
@@ -103,6 +116,10 @@ class Basics:
         if "42" not in reply.text:
             raise BadReply(f"reasoned, and then gave 17 + 25 as {excerpt(reply.text)}")
         return "kept its reasoning apart from a right answer"
+
+    def _completes(self) -> bool:
+        status, _ = self._client.post("/v1/completions", {"prompt": ready.PROMPT, "max_tokens": 1})
+        return not BadReply("", status).is_refusal
 
     def _need_generator(self) -> None:
         if not self.generates:
