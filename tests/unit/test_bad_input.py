@@ -47,6 +47,7 @@ def test_with_no_host_hub_or_registry_in_reach(fleet, command):
 def test_each_hosts_bad_ssh_settings_fail_that_host_with_the_cause(fleet):
     folder = fleet.manifest.parent
     files = {"loop": b"Include loop", "port": b"Port abc", "word": b"what", "binary": b"\xff"}
+    files["proxy"] = f"ProxyJump {CLOSED}".encode()
     for name, content in files.items():
         (folder / name).write_bytes(content)
     subprocess.run(
@@ -60,6 +61,7 @@ def test_each_hosts_bad_ssh_settings_fail_that_host_with_the_cause(fleet):
         "check `ssh.key`": {"key": "binary"},
         "`ssh-add`": {"key": "key"},
         "Invalid private key": {"key": "key.pub"},
+        "by a proxy, and not on port": {"config": "proxy"},
         "the jump host": {"jump": CLOSED},
     }
     hosts = {f"h{n}": {"address": CLOSED, "ssh": ssh} for n, ssh in enumerate(cases.values())}

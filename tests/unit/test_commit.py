@@ -6,7 +6,7 @@ from contextlib import suppress
 
 import pytest
 
-from rigfleet.onhost import layout, record, switch, system, unit_files
+from rigfleet.onhost import layout, record, switch, system, unit_files, units
 
 NO_OTHERS = {"stop": [], "restore": []}
 
@@ -22,7 +22,7 @@ def host(tmp_path, monkeypatch):
     monkeypatch.setattr(signal, "signal", lambda *_: None)
     for name in ("run", "attempt", "await_answers", "_put_back"):
         monkeypatch.setattr(switch, name, lambda *_, **__: None)
-    monkeypatch.setattr(switch, "Start", lambda name, *_: type("Start", (), {"name": name}))
+    monkeypatch.setattr(units, "current_run", lambda name: "run")
     monkeypatch.setattr(switch, "_running", lambda names: [])
 
     def fresh():
@@ -49,7 +49,7 @@ def start(unit, secrets):
     return {
         "action": "start",
         "standing": {"current": unit, "history": [unit], "variants": {}, "hold": None},
-        "releases": {unit: {"unit": unit, "endpoint": {}}},
+        "releases": {unit: {"unit": unit, "endpoint": {}, "spec": {}}},
         "secrets": secrets,
     }
 
@@ -78,12 +78,12 @@ def test_a_boot_always_finds_a_recorded_unit_and_a_public_one_its_key(host, monk
         writes_left[0] = writes
         with suppress(PowerCut):
             switch.switch(changes, NO_OTHERS, 1, False, False, print)
-        units = {
+        booted = {
             link.stem.removeprefix("rigfleet-"): link for link in unit_files.BOOT_TARGET.iterdir()
         }
-        assert units
-        assert units.keys() <= record.load()["instances"].keys()
-        for name, link in units.items():
+        assert booted
+        assert booted.keys() <= record.load()["instances"].keys()
+        for name, link in booted.items():
             assert "public" not in link.read_text() or "KEY=" in record.secrets_of(name)
         if writes_left[0] > 0:
             break

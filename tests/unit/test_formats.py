@@ -55,6 +55,13 @@ def newer(file, key):
     return file
 
 
+@pytest.mark.parametrize("rest", ["", ', "instances": []', ', "instances": {"chat": {}}'])
+def test_a_record_that_was_edited_by_hand_is_called_damaged(first, rest):
+    (first / "record.json").write_text(f'{{"format": 1{rest}}}')
+    with pytest.raises(Refusal, match="is damaged"):
+        record.load()
+
+
 def test_each_newer_format_is_refused_by_name(first):
     message = "has format 2, and this rigfleet reads format 1"
     assert message in read_manifest(newer(first / "rigs.yaml", "version")).report()

@@ -5,7 +5,7 @@ from dataclasses import astuple
 
 import pytest
 
-from rigfleet.cli.topo import Drawing
+from rigfleet.cli.topo_drawing import Drawing
 from rigfleet.diagnosis.logs import diagnose
 from rigfleet.domain.failure import Failure
 from rigfleet.domain.text import decode

@@ -21,7 +21,10 @@ def load() -> dict[str, Any]:
     try:
         record = dict(json.loads(text))
         version = record["format"]
-    except (ValueError, KeyError, TypeError):
+        if version == FORMAT:
+            for instance in record["instances"].values():
+                current(instance)
+    except (ValueError, KeyError, TypeError, AttributeError):
         raise Refusal(
             f"{layout.RECORD} is damaged.",
             "move it away and run again; every service will be restarted and proven afresh.",

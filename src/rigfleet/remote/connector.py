@@ -38,6 +38,7 @@ class RigConnector(SSHConnector):
     def connect(self) -> None:
         try:
             self._refuse_placeholder()
+            self._refuse_unheeded_port()
             self.data["ssh_strict_host_key_checking"] = _strictness(self._ssh_config())
             with suppress(OSError):  # As ssh would; pyinfra cannot add a key without the folder.
                 Path(self._known_hosts()).expanduser().parent.mkdir(mode=0o700, exist_ok=True)
@@ -91,6 +92,17 @@ class RigConnector(SSHConnector):
         warning = self.host.data.get("rigfleet_placeholder")
         if warning and self._destination()[0].endswith(".example"):
             raise Failure(warning, "put your rig's name or address there, and run again.")
+
+    def _refuse_unheeded_port(self) -> None:
+        """Behind ssh_config's proxy, pyinfra goes to that file's port, which may be another box."""
+        config, port = self._ssh_config(), self._destination()[1]
+        is_proxied = config.keys() & {"proxyjump", "proxycommand"}
+        is_ours = self.host.data.get("rigfleet_jump")
+        if is_proxied and not is_ours and port != int(config.get("port", 22)):
+            raise Failure(
+                f"ssh_config reaches this host by a proxy, and not on port {port}.",
+                "set that `Port` in ssh_config, or name the jump host in `ssh.jump`.",
+            )
 
     def _explain(self, error: BaseException) -> Failure:
         address, port = self._destination()
