@@ -39,3 +39,10 @@ def users_own_fleet(folder):
     fleet.manifest.write_text("not a manifest")
     fleet.env["RIGFLEET_MANIFEST"] = str(fleet.manifest)
     return fleet
+
+
+def statuses(verified):
+    """Of each check, from `verify --json` of one replica."""
+    (run,) = verified.json["runs"]
+    print(*run["checks"], sep="\n")
+    return {each["check"]: each["status"] for each in run["checks"]}

@@ -9,7 +9,7 @@ import yaml
 
 from rigfleet.lab.lab import Lab
 from tests.support import llama_cpp
-from tests.support.demo import QUESTION
+from tests.support.demo import QUESTION, statuses
 from tests.support.ssh import eventually
 
 pytestmark = [pytest.mark.lab, pytest.mark.network]
@@ -101,6 +101,18 @@ def test_real_llama_cpp_answers_beside_it_behind_the_router(demo):
         f"curl 127.0.0.1:8080/metrics/{second.name}/small"
     )
     assert first.invocation() == before
+
+
+def test_llama_cpp_is_verified_with_its_key_and_measured_through_the_router(demo):
+    _, fleet, _ = demo
+    more = ("--stress", "--context", "128", "--soak", "12s")
+    found = statuses(fleet.rigfleet("verify", "small", *more, "--json"))
+    found.pop("soak: speed")  # It is timed, and this machine has other work.
+    assert {check for check, status in found.items() if status != "pass"} == {"tools", "reasoning"}
+    assert {"needles at 128", "soak: memory"} <= found.keys()
+    load = ("--users", "2", "--passes", "1", "--prompt-tokens", "32", "--output-tokens", "8")
+    (run,) = fleet.rigfleet("bench", "small", "--router", *load, "--json").succeeded().json["runs"]
+    assert [(x["prompt_tokens"], x["output_tokens"]) for x in run["levels"]] == [(32, 8)]
 
 
 def test_it_answers_after_a_reboot_with_no_registry_or_hub(demo):
