@@ -16,7 +16,8 @@ def interleaved(contestants: Mapping[str, Callable[[], T]], rounds: int) -> dict
     for number in range(1, rounds + 1):
         for name in order:
             results[name].append(contestants[name]())
-            print(f"  round {number}, {name}: {results[name][-1]}", file=sys.stderr, flush=True)
+            shown = _rounded(last) if isinstance(last := results[name][-1], float) else last
+            print(f"  round {number}, {name}: {shown}", file=sys.stderr, flush=True)
         order.reverse()
     return results
 

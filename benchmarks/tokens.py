@@ -16,7 +16,7 @@ from tests.support.fleet import LabFleet
 from tests.support.ssh import Box, eventually
 
 ROUNDS = 5
-TOKENS = 96
+TOKENS = 64
 MODEL = "/srv/smollm2.gguf"
 
 

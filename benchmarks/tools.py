@@ -27,11 +27,11 @@ class Usage:
     wall_s: float
     cpu_s: float
     peak_mb: float
-    """Of the largest process."""
+    """Of the largest process. It is never less than ours, which that one was forked from."""
     output: str
 
     def __str__(self) -> str:
-        return f"{self.wall_s:.2f} s, {self.cpu_s:.2f} s of CPU, {self.peak_mb:.0f} MB"
+        return f"{self.wall_s:.2f} s, {self.cpu_s:.2f} s of CPU"
 
 
 @dataclass(frozen=True)
