@@ -85,6 +85,7 @@ def run(seconds, label="rig", **record):
         ([1.0, 1.0, 1.0], [1.04, 1.04, 1.04], "same"),  # Steady, and within the tolerance.
         ([1.0, 1.1, 0.9], [1.1, 1.2, 1.0], "same"),  # Beyond it, and within the noise.
         ([1.0, 1.1, 0.9], [2.0, 2.2, 1.8], "worse"),
+        ([1.0, 1.01, 0.99], [2.0, 2.0, 4.0], "worse"),  # Erratic, and slower in every pass.
         ([1.0], [1.1], "worse"),
     ],
 )

@@ -3,6 +3,7 @@
 import pytest
 import yaml
 
+from rigfleet.lab.lab import Lab
 from tests.support.ssh import eventually
 
 pytestmark = [pytest.mark.lab, pytest.mark.network]
@@ -12,14 +13,17 @@ COUNTING = {"model": "wide", "prompt": "1, 2, 3, 4,", "max_tokens": 4, "temperat
 
 @pytest.fixture(scope="module")
 def describe(demo):
-    _, fleet, _ = demo
+    _, fleet, boxes = demo
+    for box in boxes:  # An earlier test has cut a host off from the hub.
+        box.run(f"ip route replace default via {Lab.find(fleet.path).network.gateway}")
     manifest = yaml.safe_load(fleet.manifest.read_text())
     chat = manifest["services"]["chat"]
     own = {"model": "openai-community/gpt2", "nodes": 2, "tensor_parallel": None}
     own["env"] = chat["env"] | {"VLLM_HOST_IP": None, "GLOO_SOCKET_IFNAME": None}
 
-    def describe(**settings):
-        wide = {"services": {"wide": chat | own | settings}, "router": None}
+    def describe(args=None, **settings):
+        settings["args"] = chat["args"] | (args or {})
+        wide = {"services": {"wide": chat | own | settings}, "router": None, "groups": {"lab": {}}}
         fleet.manifest.write_text(yaml.safe_dump(manifest | wide))
         return fleet
 
@@ -51,8 +55,9 @@ def test_it_answers_again_after_a_reboot_of_either_host(boxes, rank):
     assert other.invocation("wide") != before
 
 
-def test_a_stage_on_each_host_passes_its_parser(boxes, describe):
-    result = describe().pyinfra("-y")
-    print(result.output)
-    assert "could not be checked" not in result.output
-    result.succeeded()
+def test_it_answers_with_a_pipeline_stage_on_each_host(boxes, describe):
+    # Under enforce-eager this CPU build skips a warm-up that a later stage needs.
+    args = {"enforce-eager": None, "compilation-config": {"mode": 1, "backend": "eager"}}
+    assert "could not be checked" not in describe(args).pyinfra("-y").succeeded().output
+    assert continuation(boxes[0]) == " 5, 6,"
+    assert "--pipeline-parallel-size=2" in boxes[1].run("systemctl cat rigfleet-wide")

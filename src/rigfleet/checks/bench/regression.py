@@ -16,6 +16,8 @@ HIGHER_IS_BETTER = {"total_tokens_per_s": True, "first_token_ms": False, "betwee
 T_99 = (63.66, 9.92, 5.84, 4.60, 4.03, 3.71, 3.50, 3.36, 3.25, 3.17, 3.11, 3.05, 3.01, 2.98)
 # The controller's own scheduling moves a median by this much.
 JITTER = {"first_token_ms": 5, "between_tokens_ms": 0.1}
+# Between the nearest passes of two runs.
+PLAINLY_APART = 0.25
 FACTS = ("release", "engine", "engine_version", "image", "model", "driver", "kv_capacity")
 
 
@@ -74,7 +76,11 @@ def _shifts(before: Level, after: Level, tolerance: float) -> Iterator[Shift]:
             continue
         was, now = math.exp(fmean(old)), math.exp(fmean(new))
         jitter = JITTER.get(figure, 0) / min(was, now)
-        noise = max(tolerance, jitter, math.expm1(min(_margin(old, new), 10)))
+        margin = min(_margin(old, new), 10)
+        # Or a run could excuse itself by being erratic as well as slow.
+        if max(min(new) - max(old), min(old) - max(new)) > math.log1p(PLAINLY_APART):
+            margin = min(margin, math.log1p(PLAINLY_APART))
+        noise = max(tolerance, jitter, math.expm1(margin))
         is_same = max(was, now) / min(was, now) - 1 <= noise
         verdict = _verdict(is_same, (now > was) == higher_is_better)
         yield Shift(after.users, figure, round(was, 3), round(now, 3), round(noise, 4), verdict)
