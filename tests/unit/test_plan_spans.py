@@ -12,6 +12,7 @@ from rigfleet.manifest.validation import validate
 from rigfleet.planner import holds, spans
 from rigfleet.planner.host import draft_host, plan_host
 from rigfleet.planner.plan import Plan
+from rigfleet.planner.ranks import rank_of
 from rigfleet.planner.rounds import is_joint, rounds_of
 from rigfleet.planner.steps import (
     Deferred,
@@ -53,7 +54,7 @@ def plans(verdict, **changes):
     drafts = [draft_host(hosts[name], pins[name], seen[name], p.TERMS) for name in LAN]
     outlook = {}
     for rank, name in enumerate(LAN):
-        terms = replace(p.TERMS, ranks={"chat": spans.rank_of("chat", drafts, rank)})
+        terms = replace(p.TERMS, ranks={"chat": rank_of("chat", drafts, rank)})
         outlook[name] = plan_host(hosts[name], pins[name], seen[name], terms), seen[name]
     return {name: spans.in_step(name, outlook, LAN) for name in LAN}
 

@@ -22,11 +22,11 @@ from rigfleet.planner.nccl import plan_library
 from rigfleet.planner.plan import Decision, Plan
 from rigfleet.planner.power import plan_power
 from rigfleet.planner.pruning import plan_pruning
+from rigfleet.planner.ranks import Draft
 from rigfleet.planner.release import launch_of
 from rigfleet.planner.routing import plan_router, plan_routing
 from rigfleet.planner.services import Services
 from rigfleet.planner.sizing.advice import check_rules
-from rigfleet.planner.spans import Draft
 from rigfleet.planner.steps import (
     NEEDS_DRIVER,
     Deferred,

@@ -16,7 +16,7 @@ from rigfleet.planner import holds
 from rigfleet.planner.drivers.vendor import on_hardware
 from rigfleet.planner.host import as_held, draft_host, plan_host
 from rigfleet.planner.plan import Plan
-from rigfleet.planner.spans import Draft
+from rigfleet.planner.ranks import Draft
 from rigfleet.planner.steps import FetchWeights, PullImage
 from rigfleet.planner.terms import Terms
 from rigfleet.planner.uninstall import plan_uninstall

@@ -8,6 +8,7 @@ from rigfleet.domain.release import Rank
 from rigfleet.domain.snapshot import Snapshot
 from rigfleet.planner import spans
 from rigfleet.planner.plan import Plan
+from rigfleet.planner.ranks import Draft, rank_of
 from rigfleet.planner.steps import Deferred
 from rigfleet.rollout.gate import Group
 from rigfleet.rollout.rig import Rig
@@ -15,7 +16,7 @@ from rigfleet.rollout.rig import Rig
 Rigs = Mapping[str, Rig]
 
 
-def ranks(rig: Rig, rigs: Rigs, draft: Callable[[Rig], spans.Draft]) -> dict[str, Rank | Deferred]:
+def ranks(rig: Rig, rigs: Rigs, draft: Callable[[Rig], Draft]) -> dict[str, Rank | Deferred]:
     found = {}
     for service in rig.target.host.services:
         if span := service.span:
@@ -23,7 +24,7 @@ def ranks(rig: Rig, rigs: Rigs, draft: Callable[[Rig], spans.Draft]) -> dict[str
             for name in span.hosts:
                 with _on_behalf_of(name, rig):
                     drafts.append(draft(_needed(name, service.name, rigs)))
-            found[service.name] = spans.rank_of(service.name, drafts, span.rank)
+            found[service.name] = rank_of(service.name, drafts, span.rank)
     return found
 
 
