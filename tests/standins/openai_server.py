@@ -162,6 +162,9 @@ class Handler(BaseHTTPRequestHandler):
             self.event(each)
         self.chunk(b"data: [DONE]\r\n\r\n")
         self.chunk(b"")
+        if "closes-late" in server.faults:
+            self.rfile.readline()  # The start of the next request.
+            self.close_connection = True
 
     def breaks_off(self, faults):
         if "error-event" in faults:

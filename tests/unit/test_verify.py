@@ -107,6 +107,10 @@ def test_reasoning_is_asked_for_plainly_where_template_arguments_are_refused():
     assert found["reasoning"].status == "pass"
 
 
+def test_a_server_that_hangs_up_after_each_stream_has_not_failed():
+    assert having("fail", outcomes(Server(faults={"closes-late"}))) == {}
+
+
 def test_a_model_that_ends_at_once_has_not_failed():
     with Server() as server, Client(Endpoint(server.url, MODEL, 60)) as client:
         reply = client.stream({"prompt": "Bye.", "max_tokens": 5})

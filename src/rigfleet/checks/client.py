@@ -4,7 +4,7 @@ import json
 import ssl
 import time
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
 from typing import Any, Self
 
@@ -99,6 +99,7 @@ class Client:
 
     def __init__(self, endpoint: Endpoint) -> None:
         self.endpoint = endpoint
+        self._has_been_answered = False
         self._http = httpx.Client(
             base_url=endpoint.url,
             headers={b"Authorization": f"Bearer {endpoint.key}".encode()} if endpoint.key else {},
@@ -173,7 +174,7 @@ class Client:
             raise BadReply("was not asked, since the run is ending")
         has_begun = False
         try:
-            with self._http.stream("POST" if request else "GET", path, json=request) as response:
+            with closing(self._send("POST" if request else "GET", path, request)) as response:
                 has_begun = True
                 if (status := response.status_code) != 200:
                     said = self._quoted(_whole(response))
@@ -186,6 +187,19 @@ class Client:
             raise BadReply(f"{what} ({self._quoted(str(error))})") from None
         except (ValueError, LookupError, TypeError, AttributeError):
             raise BadReply(f"answered {path} with something other than the OpenAI API") from None
+
+    def _send(self, method: str, path: str, body: Body | None) -> httpx.Response:
+        request = self._http.build_request(method, path, json=body)
+        may_be_reused, self._has_been_answered = self._has_been_answered, False
+        try:
+            response = self._http.send(request, stream=True)
+        except (httpx.RemoteProtocolError, httpx.ReadError, httpx.WriteError):
+            # llama.cpp hangs up after a stream, and word of that can arrive after our next request.
+            if not may_be_reused or self.is_closed:
+                raise
+            response = self._http.send(request, stream=True)
+        self._has_been_answered = True
+        return response
 
     def _quoted(self, text: str) -> str:
         masked = text.replace(self.endpoint.key, "***") if self.endpoint.key else text
