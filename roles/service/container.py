@@ -7,6 +7,7 @@ from pathlib import Path
 
 from rigfleet.domain.settings import FolderModel
 from rigfleet.domain.snapshot import Snapshot
+from rigfleet.domain.text import with_port
 from rigfleet.engines.interface import CACHE_DIR, MODEL_DIR, PORT
 from rigfleet.onhost.layout import DataDir, container_name, rank_name
 from rigfleet.planner.steps import Launch
@@ -22,14 +23,13 @@ def file_in_release(sha256: str) -> str:
 
 def run_words(launch: Launch, snapshot: Snapshot) -> Iterator[tuple[str, ...]]:
     spec = launch.spec
-    address = f"[{spec.listen}]" if ":" in spec.listen else spec.listen
     yield "--name", container_name(spec.instance), "--rm", "--init", "--pull", "never"
     yield ("--no-healthcheck",)  # An image's own asks at a port of its own.
     yield "--log-driver", "none"  # The output reaches the journal through this client.
     if spec.span:  # In the unit's own slice, by which nftables knows its sockets.
         yield "--network", "host", "--cgroup-parent", f"{rank_name(spec.port)}.slice"
     else:
-        yield "--network", "rigfleet", "--publish", f"{address}:{spec.port}:{PORT}"
+        yield "--network", "rigfleet", "--publish", f"{with_port(spec.listen, spec.port)}:{PORT}"
     yield from _surroundings(launch, snapshot)
     arguments = list(launch.command.arguments)
     if not launch.command.keeps_entrypoint:

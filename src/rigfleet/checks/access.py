@@ -11,6 +11,7 @@ from rigfleet.checks.subject import Memory, Subject
 from rigfleet.domain.failure import Failure
 from rigfleet.domain.settings import LOOPBACK, Router, Secret, Service
 from rigfleet.domain.snapshot import Instance, Snapshot
+from rigfleet.domain.text import with_port
 from rigfleet.engines import ENGINES
 from rigfleet.remote.tunnel import Tunnel
 from rigfleet.roles.role import Target
@@ -110,7 +111,7 @@ class Access:
             tunnel = Tunnel(target.shell, (address, port), target.say)
             address, port = LOOPBACK, tunnel.open(0, or_any=False)
             self._tunnels.callback(tunnel.close)
-        url = f"{scheme}://{f'[{address}]' if ':' in address else address}:{port}"
+        url = f"{scheme}://{with_port(address, port)}"
         return Endpoint(url, model, self._timeout_s, target.resolver.token(key))
 
 

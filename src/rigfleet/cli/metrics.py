@@ -7,6 +7,7 @@ import click
 
 from rigfleet.cli import hosts, options
 from rigfleet.domain.failure import Failure
+from rigfleet.domain.text import with_port
 
 KEY_FILE = "/etc/prometheus/rigfleet.key"
 
@@ -35,7 +36,7 @@ def metrics(file: Path) -> None:
     if not (isinstance(seen, Snapshot) and seen.router.settings_digest):
         raise Failure("The router is not deployed.", "run `rigfleet apply`.")
     address = rig.target.host.address if router.listen in ("0.0.0.0", "::") else router.listen
-    target = [f"[{address}]:{router.port}" if ":" in address else f"{address}:{router.port}"]
+    target = [with_port(address, router.port)]
     routed = {host for route in router.routes for host in route.hosts}
     paths = {"router": "/metrics"} | {
         f"{host}/{name}": f"/metrics/{host}/{name}"

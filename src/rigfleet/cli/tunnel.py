@@ -10,6 +10,7 @@ import click
 from rigfleet.cli import completion, hosts, options
 from rigfleet.cli.terminal import echo
 from rigfleet.domain.failure import Failure
+from rigfleet.domain.text import with_port
 
 if TYPE_CHECKING:
     from rigfleet.rollout.rig import Rig
@@ -58,5 +59,4 @@ def _open(rig: "Rig", service: str | None, ports: Iterator[int] | None) -> Itera
             if not target.host.is_local:
                 way = Tunnel(target.shell, (address, port), target.say)
                 address, port = LOOPBACK, way.open(next(ports) if ports else port, or_any=not ports)
-            address = f"[{address}]" if ":" in address else address
-            yield f"{target.host.name} {name}: http://{address}:{port}/v1"
+            yield f"{target.host.name} {name}: http://{with_port(address, port)}/v1"

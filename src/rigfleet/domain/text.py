@@ -18,3 +18,8 @@ def decode(content: bytes) -> str:
 
 def without_controls(text: str) -> str:
     return CONTROL.sub("", text)
+
+
+def with_port(address: str, port: int) -> str:
+    """As in a URL, where an IPv6 address takes brackets."""
+    return f"[{address}]:{port}" if ":" in address else f"{address}:{port}"

@@ -11,6 +11,7 @@ from rigfleet.planner.changes import Change
 from rigfleet.planner.conflicts import plan_conflicts
 from rigfleet.planner.differences import collide, differences
 from rigfleet.planner.plan import Plan
+from rigfleet.planner.spans import span_id
 from rigfleet.planner.steps import ResumeRelease, Step, StopInstance
 
 Targets = Mapping[str, str]
@@ -105,15 +106,13 @@ def _having(instances: Mapping[Key, Instance], release: str) -> dict[Key, str]:
         listing = "\n".join(f"{host} {name}: {' '.join(ids)}" for (host, name), ids in kept.items())
         raise Failure(f"No host keeps a release {release}.", "name one of these.", listing)
     # Each rank has a release of its own, and one of them stands for all.
-    spans = {_span_id(instances[key], id) for key, id in found.items()} - {None}
+    spans = {span_id(instances[key].releases[id].spec) for key, id in found.items()} - {None}
     return found | {
-        key: id for key, ids in kept.items() for id in ids if _span_id(instances[key], id) in spans
+        key: id
+        for key, ids in kept.items()
+        for id in ids
+        if span_id(instances[key].releases[id].spec) in spans
     }
-
-
-def _span_id(instance: Instance, release: str) -> str | None:
-    span = instance.releases[release].spec.get("span")
-    return str(span["id"]) if span else None
 
 
 def _before_latest(instances: Mapping[Key, Instance]) -> dict[Key, str]:

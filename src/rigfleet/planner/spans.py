@@ -29,6 +29,10 @@ def hosts_of(spec: Mapping[str, Any] | None) -> list[str]:
     return list(spec["span"]["hosts"]) if spec and "span" in spec else []
 
 
+def span_id(spec: Mapping[str, Any] | None) -> str | None:
+    return str(spec["span"]["id"]) if spec and "span" in spec else None
+
+
 def in_step(own: str, outlook: Outlook, fleet: Collection[str]) -> Plan:
     """This host's plan, given that an instance's ranks all start together or not at all."""
     plan, seen = outlook[own]
@@ -102,8 +106,7 @@ def _check_all_there(name: str, spec: Any, outlook: Outlook) -> None:
                 f"This release of {name} has a rank on {host}, which is not part of this run.",
                 f"run again when {host} is in the manifest, within any --limit, and in reach.",
             )
-        theirs = _outcome(name, *outlook[host]) or {}
-        if theirs.get("span", {}).get("id") != spec["span"]["id"]:
+        if span_id(_outcome(name, *outlook[host])) != span_id(spec):
             raise Failure(
                 f"The ranks of {name} would differ: {host} would not run its part of this release.",
                 f"put what you want in the manifest, and run `rigfleet start {name}`.",
