@@ -7,7 +7,7 @@ import yaml
 
 from rigfleet.domain.failure import Failure
 from rigfleet.domain.release import Hold
-from rigfleet.domain.snapshot import Address
+from rigfleet.domain.snapshot import Address, Listener
 from rigfleet.manifest.validation import validate
 from rigfleet.planner import holds, spans
 from rigfleet.planner.host import draft_host, plan_host
@@ -142,6 +142,18 @@ class TestRelease:
         with pytest.raises(Failure) as failure:
             plans(check(), b=second)
         assert message in str(failure.value)
+
+    @pytest.mark.parametrize("cards", [{}, p.no_driver(0x2204, 0x2204)], ids=["driver", "none"])
+    @pytest.mark.parametrize(
+        ("host", "port", "is_needed"), [("a", 8000, True), ("a", 29501, True), ("b", 8000, False)]
+    )
+    def test_only_the_head_needs_ports(self, check, cards, host, port, is_needed):
+        taken = {host: cards | {"listeners": (Listener("0.0.0.0", port, None),)}}
+        if is_needed:
+            with pytest.raises(Failure, match=f"needs port {port}"):
+                plans(check(), **taken)
+        else:
+            assert plans(check(), **taken)[host].steps
 
     def test_it_waits_until_every_host_has_the_image(self, check):
         head = plans(check(), b={"store": p.store(images={})})["a"]

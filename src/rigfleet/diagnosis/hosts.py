@@ -45,7 +45,7 @@ def diagnose_host(host: Host, snapshot: Snapshot, evidence: Evidence) -> Diagnos
 
 
 def _software(host: Host, snapshot: Snapshot, evidence: Evidence) -> Iterator[Finding]:
-    if SNAP_DOCKER in snapshot.units and snapshot.units[SNAP_DOCKER].state == "active":
+    if snapshot.is_active(SNAP_DOCKER):
         yield Finding("snap-docker", f"{SNAP_DOCKER} is active")
     if not host.uses_gpus:
         return
@@ -87,8 +87,7 @@ def _nvidia(host: Host, snapshot: Snapshot) -> Iterator[Finding]:
         yield Finding("nouveau", f"the cards are bound to {', '.join(sorted(map(str, holders)))}")
     else:
         yield Finding("driver-not-ready", f"{driver.on_disk} is installed and not loaded")
-    manager = snapshot.units.get(FABRIC_MANAGER)
-    if snapshot.gpus and driver.fabric and not (manager and manager.state == "active"):
+    if snapshot.gpus and driver.fabric and not snapshot.is_active(FABRIC_MANAGER):
         yield Finding("fabric-manager", f"{FABRIC_MANAGER} is not active")
     if snapshot.gpus and snapshot.docker and "nvidia-ctk" not in system.programs:
         yield Finding("no-gpu-support", "there is no nvidia-ctk")
@@ -102,8 +101,8 @@ def _services(host: Host, snapshot: Snapshot, evidence: Evidence) -> Iterator[Fi
         if damaged := snapshot.store.weights.get(spec["model"]):
             yield Finding("damaged-weights", f"{damaged[0]} is missing or altered")
         if answer := evidence.answers.get(name):
-            is_gfx12 = cards[1:] and (cards[0].capability or "").startswith("gfx12")
-            is_exposed = is_gfx12 and "NCCL_PROTO" not in str(spec) and spec.get("nccl") != "auto"
+            has_cure = "NCCL_PROTO" in str(spec) or spec.get("nccl") == "auto"
+            is_exposed = cards[1:] and any(card.is_gfx12 for card in cards) and not has_cure
             stuck = "rccl-deadlock" if is_exposed else "engine-stuck"
             yield Finding(stuck if answer.is_silent else "nonsense-output", answer.text)
         for card in (card for card in cards if not instance.healthy):

@@ -240,6 +240,10 @@ class Host:
         return any(service.device == "gpu" for service in self.services)
 
     @property
+    def has_one_gpu_service(self) -> bool:
+        return sum(service.device == "gpu" for service in self.services) == 1
+
+    @property
     def uses_cuda(self) -> bool:
         return any(service.platform == "cuda" for service in self.services)
 

@@ -105,6 +105,10 @@ class Gpu:
     render_node: str | None = None
     has_atomics: bool = True
 
+    @property
+    def is_gfx12(self) -> bool:
+        return (self.capability or "").startswith("gfx12")
+
 
 @dataclass(frozen=True)
 class Power:
@@ -332,6 +336,13 @@ class Snapshot:
     def serving(self) -> list[str]:
         """The instances that are meant to run, whether or not they do at the moment."""
         return [name for name, each in self.instances.items() if not each.standing.is_stopped]
+
+    def is_active(self, unit: str) -> bool:
+        return unit in self.units and self.units[unit].state == "active"
+
+    def is_on(self, unit: str) -> bool:
+        """It runs now, and will after a reboot."""
+        return self.is_active(unit) and self.units[unit].enabled
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,17 @@
-"""A flag and its value as words of a command line."""
+"""A flag's spelling, and its value as words of a command line."""
 
 import json
 from typing import Any
+
+
+def dashed(flag: str) -> str:
+    """Engines read `_` as `-` in a flag's name, but not in the JSON key after a dot."""
+    name, dot, key = flag.partition(".")
+    return name.replace("_", "-") + dot + key
+
+
+def name_of(flag: str) -> str:
+    return dashed(flag).partition(".")[0]
 
 
 def words(flag: str, value: Any) -> list[str]:

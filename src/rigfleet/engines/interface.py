@@ -8,6 +8,7 @@ from typing import Any, Literal
 
 from rigfleet.domain.release import Spec
 from rigfleet.domain.settings import Service
+from rigfleet.engines.flags import dashed
 
 # Inside every container.
 MODEL_DIR = "/model"
@@ -78,7 +79,7 @@ class Engine(ABC):
         return iter(())
 
     def features(self, args: Mapping[str, Any]) -> frozenset[str]:
-        given = {flag.replace("_", "-") for flag, value in args.items() if value not in OFF}
+        given = {dashed(flag) for flag, value in args.items() if value not in OFF}
         return frozenset(name for name, flag in self.feature_flags.items() if flag in given)
 
     def configs(self, spec: Spec) -> Mapping[str, str]:

@@ -12,7 +12,7 @@ from rigfleet.domain.quantities import version_numbers
 from rigfleet.domain.release import Rank, Spec
 from rigfleet.domain.settings import Service
 from rigfleet.engines.checkpoints import transformers_files
-from rigfleet.engines.flags import text
+from rigfleet.engines.flags import dashed, text
 from rigfleet.engines.interface import CACHE_DIR, DRAIN_S, MODEL_DIR, PORT, Command, Engine
 
 DEFAULT_VERSION = "0.29.0"
@@ -117,7 +117,7 @@ class Vllm(Engine):
         if span := spec.span:
             options |= _rank_options(span)
             env |= _rank_variables(span)
-        options |= {_dashed(flag): value for flag, value in spec.args.items()}
+        options |= {dashed(flag): value for flag, value in spec.args.items()}
         env |= spec.env
         if peer_access and EXPANDABLE in env.get(ALLOCATOR, ""):
             _require_no_custom_all_reduce(spec, options)
@@ -172,12 +172,6 @@ def _require_no_custom_all_reduce(spec: Spec, options: Mapping[str, Any]) -> Non
             f"{spec.service}: {EXPANDABLE} crashes the custom all-reduce that these cards use.",
             f"remove it from `env.{ALLOCATOR}`, or set `args.{NO_CUSTOM_ALL_REDUCE}: true`.",
         )
-
-
-def _dashed(flag: str) -> str:
-    """vLLM reads `_` as `-` in a flag's name, but not in the JSON key after a dot."""
-    name, dot, key = flag.partition(".")
-    return name.replace("_", "-") + dot + key
 
 
 def _words(flag: str, value: Any) -> list[str]:

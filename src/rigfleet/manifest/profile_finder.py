@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from rigfleet.domain.settings import Profiles
+from rigfleet.engines.flags import dashed
 from rigfleet.manifest import layers, reader, schema, spellings
 from rigfleet.manifest.problems import KeyPath, Problem, did_you_mean
 from rigfleet.manifest.yaml_file import Unreadable
@@ -102,7 +103,7 @@ def _checked(source: str, document: reader.Document) -> dict[str, Any]:
         flags = layers.section(document.data, "args")
         barred: list[KeyPath] = [(key,) for key in BARRED_KEYS if key in document.data]
         # vLLM also takes a flag by any beginning of its name that is unique.
-        barred += [("args", f) for f in flags if BARRED_FLAG.startswith(f.replace("_", "-"))]
+        barred += [("args", f) for f in flags if BARRED_FLAG.startswith(dashed(f))]
         problems = [
             Problem(path, "a profile may not set this. Set it on the service.") for path in barred
         ]

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from rigfleet.engines import ENGINES
+from rigfleet.engines.flags import dashed, name_of
 from rigfleet.engines.interface import Engine
 from rigfleet.manifest import addresses
 from rigfleet.manifest.layers import Merged, groups_of, section
@@ -201,14 +202,12 @@ def _duplicates_of_keys(engine: Engine, service: Merged) -> Iterator[Problem]:
     variables |= {} if engine.weights == "any" else {engine.key_variable: "api_key"}
     spellings: dict[str, str] = {}
     for flag in section(service.values, "args"):
-        name, dot, part = flag.partition(".")
-        name = name.replace("_", "-")
-        if key := engine.reserved_flags.get(name):
+        if key := engine.reserved_flags.get(name_of(flag)):
             if key != "speculative" or service.values[key] != "none":
                 yield Problem(
                     service.origin("args", flag), f"use the service's `{key}` key instead."
                 )
-        elif (first := spellings.setdefault(name + dot + part, flag)) != flag:
+        elif (first := spellings.setdefault(dashed(flag), flag)) != flag:
             yield Problem(service.origin("args", flag), f"`{first}` is the same flag. Keep one.")
     for variable in section(service.values, "env"):
         if key := variables.get(variable):

@@ -36,14 +36,12 @@ def plan_helper(snapshot: Snapshot) -> Iterator[Step]:
 
 def plan_watchdog(host: Host, snapshot: Snapshot) -> Iterator[Step]:
     wanted = host.watchdog_s if host.services else None
-    timer = snapshot.units.get(WATCHDOG_TIMER)
-    is_on = timer is not None and timer.enabled and timer.state == "active"
-    if (snapshot.watchdog_s, is_on) != (wanted, wanted is not None):
+    if (snapshot.watchdog_s, snapshot.is_on(WATCHDOG_TIMER)) != (wanted, wanted is not None):
         if wanted is None:
             change = Change("-", "watchdog", "remove it")
         else:
             detail = f"restart an engine that is stuck for {wanted} s"
-            change = Change("~" if timer else "+", "watchdog", detail)
+            change = Change("~" if WATCHDOG_TIMER in snapshot.units else "+", "watchdog", detail)
         yield SetWatchdog("service", change, wanted)
 
 

@@ -46,7 +46,7 @@ def plan_docker(host: Host, snapshot: Snapshot, pins: PackagePins) -> Iterator[D
 
 
 def _decide(host: Host, snapshot: Snapshot, pins: PackagePins) -> Iterator[Decision]:
-    if SNAP_DOCKER in snapshot.units and snapshot.units[SNAP_DOCKER].state == "active":
+    if snapshot.is_active(SNAP_DOCKER):
         raise Failure(
             "This host runs Docker as a snap, which cannot see the driver or rigfleet's folders.",
             "save what its containers hold, since they do not carry over, then run "

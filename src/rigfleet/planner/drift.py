@@ -22,8 +22,7 @@ def drift_of(host: Host, seen: Snapshot | NoPython) -> Iterator[str]:
     driver = seen.driver
     if host.uses_gpus and driver.loaded and driver.on_disk not in (None, driver.loaded):
         yield f"driver: {driver.loaded} is loaded, and {driver.on_disk} is installed"
-    router = seen.units.get(ROUTER_UNIT)
-    if host.is_router and not (router and router.enabled and router.state == "active"):
+    if host.is_router and not seen.is_on(ROUTER_UNIT):
         yield "router: it is not running, or not enabled"
     if seen.doors and not seen.doors.are_open:
         yield "router: its way in to this host is closed"

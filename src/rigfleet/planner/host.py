@@ -4,12 +4,12 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 from rigfleet.domain.failure import Failure
-from rigfleet.domain.pins import ModelFacts, ServicePins
-from rigfleet.domain.settings import FolderModel, Host, Service
+from rigfleet.domain.pins import ServicePins
+from rigfleet.domain.settings import Host, Service
 from rigfleet.domain.snapshot import NoPython, Snapshot
-from rigfleet.engines import ENGINES
 from rigfleet.planner import downloads
 from rigfleet.planner.base import plan_base, plan_helper, plan_python, plan_watchdog
+from rigfleet.planner.demands import demands_of
 from rigfleet.planner.differences import collide
 from rigfleet.planner.docker import plan_docker
 from rigfleet.planner.drivers import branches, vendor
@@ -26,7 +26,6 @@ from rigfleet.planner.ranks import Draft
 from rigfleet.planner.release import launch_of
 from rigfleet.planner.routing import plan_router, plan_routing
 from rigfleet.planner.services import Services
-from rigfleet.planner.sizing.advice import check_rules
 from rigfleet.planner.steps import (
     NEEDS_DRIVER,
     Deferred,
@@ -59,7 +58,7 @@ def plan_host(
     host: Host, pins: Mapping[str, ServicePins], seen: Snapshot | NoPython, terms: Terms
 ) -> Plan:
     """Raises a Failure for whatever is known to fail, so that nothing is changed in vain."""
-    demands = [d for each in host.services if (d := _demand(each, pins[each.name], seen))]
+    demands = demands_of(host, pins, seen)
     if isinstance(seen, NoPython):
         return Plan.of(list(plan_python(seen)) if host.has_work else [])
     if seen.is_switching:
@@ -88,7 +87,7 @@ def draft_host(
 ) -> Draft:
     if isinstance(seen, NoPython) or seen.is_switching:
         return Draft(host, seen, {})
-    demands = [d for each in host.services if (d := _demand(each, pins[each.name], seen))]
+    demands = demands_of(host, pins, seen)
     placeable = [demand for demand in demands if seen.gpus or demand.service.device == "cpu"]
     specs = {
         name: launch_of(host, each, each.replicas[0], pins[name], image, seen).spec
@@ -170,34 +169,3 @@ def _check_room(plan: Plan, snapshot: Snapshot) -> None:
                     f"end that with `rigfleet start {other.service}`, "
                     f"or give {start.instance} others.",
                 )
-
-
-def _demand(service: Service, pins: ServicePins, seen: Snapshot | NoPython) -> Demand | None:
-    """None for a folder on a host that cannot be probed yet."""
-    facts, sizes = ModelFacts({}), {}
-    if pins.model:
-        facts, sizes = pins.model.facts, {file.path: file.size for file in pins.model.files}
-    elif isinstance(service.model, FolderModel):
-        if isinstance(seen, NoPython):
-            return None
-        facts, sizes = _folder(service, service.model.path, seen)
-    demand = Demand.of(service, facts, sizes)
-    if service.enforces_fit:
-        check_rules(service.name, demand.work)
-    return demand
-
-
-def _folder(service: Service, path: str, snapshot: Snapshot) -> tuple[ModelFacts, dict[str, int]]:
-    engine, folder = ENGINES[service.engine], snapshot.model_folders.get(path)
-    config = folder.facts.config if folder else {}
-    lacks = {
-        "transformers": not (folder and "config.json" in folder.sizes) and f"{path}/config.json",
-        "gguf": "gguf" not in config and f"GGUF model at {path}",
-        "any": not folder and path,
-    }[engine.weights]
-    if lacks or not folder:
-        mend = "set `engine: llama.cpp`" if "gguf" in config else "put the model there"
-        problem = f"{service.name}: there is no {lacks} on this host."
-        raise Failure(problem, f"{mend}, or correct `model.path`.")
-    facts = ModelFacts({}) if engine.weights == "any" else folder.facts
-    return facts, {name: folder.sizes[name] for name in engine.files(list(folder.sizes), ())}

@@ -70,8 +70,7 @@ def _nccl_rungs(peers: Peers) -> list[tuple[str, dict[str, str]]]:
 
 
 def _rccl_rungs(cards: Sequence[Gpu]) -> list[tuple[str, dict[str, str]]]:
-    is_gfx12 = any((card.capability or "").startswith("gfx12") for card in cards)
-    first = {"NCCL_PROTO": "Simple"} if is_gfx12 else {}
+    first = {"NCCL_PROTO": "Simple"} if any(card.is_gfx12 for card in cards) else {}
     return [
         ("RCCL's LL protocol deadlocks on gfx12", first),
         (FAILS_WITH_P2P, first | {"NCCL_P2P_DISABLE": "1"}),

@@ -32,11 +32,7 @@ def check_fit(placed: Placement, replica: Replica) -> None:
 
 
 def check_host(host: Host, placed: Placement, replica: Replica, snapshot: Snapshot) -> None:
-    service = placed.demand.service
-    if not service.is_headless:
-        _check_port(host, service.listen, replica, snapshot)
-    for port in service.ports[1:]:
-        _check_port(host, "0.0.0.0", replace(replica, port=port), snapshot)
+    _check_ports(host, placed.demand.service, replica, snapshot)
     if replica.cards:
         conflicts.check_rivals(host, snapshot)
         if share := _share_needed(placed.fit(replica.cards)):
@@ -44,7 +40,7 @@ def check_host(host: Host, placed: Placement, replica: Replica, snapshot: Snapsh
 
 
 def check_before_driver(host: Host, service: Service, snapshot: Snapshot) -> None:
-    _check_port(host, service.listen, Replica(service.name, 1, (), service.port), snapshot)
+    _check_ports(host, service, Replica(service.name, 1, (), service.port), snapshot)
     conflicts.check_rivals(host, snapshot)
 
 
@@ -70,6 +66,13 @@ def _share_needed(fit: Fit) -> float:
         return work.utilization or min(work.share, USUAL_SHARE)
     # The others take only what they use, and that is at least their weights.
     return 0 if work.unestimated else min(accounts.weights / (work.card_bytes or 1), 1)
+
+
+def _check_ports(host: Host, service: Service, replica: Replica, snapshot: Snapshot) -> None:
+    if not service.is_headless:
+        _check_port(host, service.listen, replica, snapshot)
+    for port in service.ports[1:]:
+        _check_port(host, "0.0.0.0", replace(replica, port=port), snapshot)
 
 
 def _check_port(host: Host, listen: str, replica: Replica, snapshot: Snapshot) -> None:

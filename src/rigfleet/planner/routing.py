@@ -32,7 +32,7 @@ def plan_router(host: Host, snapshot: Snapshot, view: RouterView | None) -> Iter
     if "haproxy" not in snapshot.system.programs:
         supported(snapshot.system, "HAProxy", "install it yourself and run again")
         yield InstallPackages("router", Change("+", "haproxy", "install"), ("haproxy",))
-    runs = unit and unit.enabled and unit.state == "active"
+    runs = snapshot.is_on(ROUTER_UNIT)
     if not runs or snapshot.router.settings_digest != view.settings_digest:
         router = host.router
         preflight.check_router_port(router.listen, router.port, snapshot)

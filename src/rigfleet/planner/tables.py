@@ -6,10 +6,9 @@ from typing import Any
 
 import yaml
 
+from rigfleet.manifest.yaml_file import FastLoader
+
 
 @cache
 def table(name: str) -> Any:
-    return yaml.load(
-        (files(__package__) / f"{name}.yaml").read_text(),
-        getattr(yaml, "CSafeLoader", yaml.SafeLoader),
-    )
+    return yaml.load((files(__package__) / f"{name}.yaml").read_text(), FastLoader)

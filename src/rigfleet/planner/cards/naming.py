@@ -26,6 +26,10 @@ def settings_of(host: Host, gpus: Sequence[Gpu]) -> dict[Gpu, CardSettings]:
     return found
 
 
+def unreserved(host: Host, gpus: Sequence[Gpu]) -> list[Gpu]:
+    return [gpu for gpu, settings in settings_of(host, gpus).items() if not settings.reserve]
+
+
 def unmatched(host: Host, gpus: Sequence[Gpu]) -> Iterator[str]:
     return (name for name in host.cards if name not in GENERAL_NAMES and not named(name, gpus))
 

@@ -73,10 +73,9 @@ def _check_theirs(snapshot: Snapshot, working: str | None, floor: int) -> None:
 
 def _check_fabric_manager(snapshot: Snapshot, must_run: bool) -> bool:
     """Whether it has yet to be started."""
-    unit = snapshot.units.get(FABRIC_MANAGER)
-    if not snapshot.driver.fabric or (unit and unit.state == "active"):
+    if not snapshot.driver.fabric or snapshot.is_active(FABRIC_MANAGER):
         return False
-    if must_run or not unit:
+    if must_run or FABRIC_MANAGER not in snapshot.units:
         raise Failure(
             "This host has NVSwitches, and CUDA does not start until Fabric Manager runs.",
             f"install nvidia-fabricmanager {snapshot.driver.loaded}, start it and run again.",

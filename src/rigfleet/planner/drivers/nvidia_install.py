@@ -202,7 +202,6 @@ class OwnDriver:
 
     def _daemons(self) -> Iterator[Step]:
         for name in (PERSISTENCE, *([FABRIC_MANAGER] if self._snapshot.driver.fabric else [])):
-            unit = self._snapshot.units.get(name)
-            if unit and not (unit.enabled and unit.state == "active"):
+            if name in self._snapshot.units and not self._snapshot.is_on(name):
                 change = Change("~", name.removesuffix(".service"), "enable and start")
                 yield StartUnit("driver", change, name)

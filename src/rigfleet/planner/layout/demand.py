@@ -10,6 +10,7 @@ from rigfleet.domain.pins import ModelFacts
 from rigfleet.domain.settings import Service
 from rigfleet.domain.snapshot import Gpu
 from rigfleet.engines import ENGINES
+from rigfleet.engines.flags import name_of
 from rigfleet.planner.cards.memory import usable_bytes
 from rigfleet.planner.sizing.config import shape_of
 from rigfleet.planner.sizing.estimate import estimate
@@ -30,6 +31,8 @@ OFFLOADING = (
     "tensor-split",
 )
 SHARE = "gpu_memory_utilization"
+# What a size must hold to count as large enough, where `context` is `auto`.
+USUAL_CONTEXT = 32_768
 
 
 @dataclass(frozen=True)
@@ -53,6 +56,15 @@ class Demand:
     def splits_layers(self) -> bool:
         """More cards then add memory and no speed, and need not match."""
         return self.work.sizing == "slots" and self.service.tensor_parallel in ("auto", 1)
+
+    @property
+    def is_greedy(self) -> bool:
+        """Whether it takes all the cards that it can, when it has a host to itself."""
+        return self.service.replicas != "auto" and not self.splits_layers
+
+    @property
+    def usual_context(self) -> int:
+        return self.work.context or min(USUAL_CONTEXT, self.work.shape.longest or USUAL_CONTEXT)
 
     @property
     def name(self) -> str:
@@ -128,7 +140,7 @@ def _even(sizes: list[int], service: Service) -> list[int]:
 def _workload(service: Service, model: ModelFacts, weights: int) -> Workload:
     tuning, engine = service.tuning, ENGINES[service.engine]
     shape = shape_of_gguf(model.config["gguf"]) if engine.weights == "gguf" else shape_of(model)
-    args = {_plain(flag): _value(flag, value) for flag, value in service.args.items()}
+    args = dict(_affirmed(name_of(flag), value) for flag, value in service.args.items())
     unestimated = [flag for flag in table("sizing/vllm")["unestimated_flags"] if args.get(flag)]
     unestimated += [flag for flag in OFFLOADING if flag in args]
     if "quantization" in args and not shape.quantization:
@@ -159,9 +171,5 @@ def _workload(service: Service, model: ModelFacts, weights: int) -> Workload:
     )
 
 
-def _plain(flag: str) -> str:
-    return flag.partition(".")[0].replace("_", "-").removeprefix("no-")
-
-
-def _value(flag: str, value: Any) -> Any:
-    return not value if flag.startswith(("no-", "no_")) else value
+def _affirmed(flag: str, value: Any) -> tuple[str, Any]:
+    return (flag.removeprefix("no-"), not value) if flag.startswith("no-") else (flag, value)

@@ -6,12 +6,11 @@ from dataclasses import replace
 from rigfleet.domain.failure import Failure
 from rigfleet.domain.quantities import format_bytes, plural
 from rigfleet.domain.settings import Host
-from rigfleet.domain.snapshot import Snapshot
+from rigfleet.domain.snapshot import Gpu, Snapshot
 from rigfleet.planner.cards import kinds, naming
 from rigfleet.planner.cards.links import worst_link
 from rigfleet.planner.layout.demand import SHARE, share_allowed
 from rigfleet.planner.layout.placement import Placement
-from rigfleet.planner.layout.search import USUAL_CONTEXT
 from rigfleet.planner.sizing import advice
 from rigfleet.planner.sizing.estimate import estimate
 from rigfleet.planner.sizing.fit import Fit
@@ -20,8 +19,7 @@ from rigfleet.planner.sizing.splits import why_not_split
 
 def about_rig(host: Host, placed: Mapping[str, Placement], snapshot: Snapshot) -> Iterator[str]:
     gpus = snapshot.gpus
-    settings = naming.settings_of(host, gpus)
-    usable = [gpu for gpu in gpus if not settings[gpu].reserve]
+    usable = naming.unreserved(host, gpus)
     used = {card for each in placed.values() for card in each.cards}
     if len(usable) > 1:
         kind = kinds.classify(usable)
@@ -87,13 +85,10 @@ def _why(host: Host, placed: Placement, snapshot: Snapshot) -> str:
     if not _takes_all(host, placed):
         if placed.fit(placed.cards).concurrency is None:
             return "the smallest size that leaves a third of the memory for the cache"
-        usual = min(USUAL_CONTEXT, demand.work.shape.longest or USUAL_CONTEXT)
-        wanted = demand.work.context or usual
+        wanted = demand.usual_context
         is_held = (placed.fit(placed.cards).max_context or 0) >= wanted
         return f"the smallest size that holds {wanted:,} tokens" if is_held else "all that is free"
-    settings = naming.settings_of(host, snapshot.gpus)
-    tiers = kinds.by_size([gpu for gpu in snapshot.gpus if not settings[gpu].reserve])
-    matched = next(tier for tier in tiers if placed.cards[0] in tier)
+    matched = _matched(host, placed, snapshot)
     if not set(placed.replicas[0].cards) <= set(matched):
         return "it does not fit on matched cards alone"
     most = len(matched) * placed.tensor_parallel // len(placed.cards) or 1
@@ -101,9 +96,14 @@ def _why(host: Host, placed: Placement, snapshot: Snapshot) -> str:
     return why_not_split(demand.work, most) or allowed
 
 
+def _matched(host: Host, placed: Placement, snapshot: Snapshot) -> list[Gpu]:
+    """The usable cards of the same size as its first."""
+    tiers = kinds.by_size(naming.unreserved(host, snapshot.gpus))
+    return next(tier for tier in tiers if placed.cards[0] in tier)
+
+
 def _takes_all(host: Host, placed: Placement) -> bool:
-    is_alone = sum(service.device == "gpu" for service in host.services) == 1
-    return is_alone and placed.demand.service.replicas != "auto" and not placed.demand.splits_layers
+    return host.has_one_gpu_service and placed.demand.is_greedy
 
 
 def _memory(fit: Fit) -> Iterator[str]:
@@ -121,10 +121,7 @@ def _copies(host: Host, placed: Placement, snapshot: Snapshot) -> str | None:
     demand = placed.demand
     if not _takes_all(host, placed) or demand.service.replicas != 1 or demand.service.span:
         return None
-    settings = naming.settings_of(host, snapshot.gpus)
-    tier = next(tier for tier in kinds.by_size(snapshot.gpus) if placed.cards[0] in tier)
-    cards = [gpu for gpu in tier if not settings[gpu].reserve]
-    context = demand.work.context or min(USUAL_CONTEXT, demand.work.shape.longest or USUAL_CONTEXT)
+    cards, context = _matched(host, placed, snapshot), demand.usual_context
     for size in demand.sizes if demand.service.cards == "auto" else ():
         count = len(cards) // demand.cards_at(size)
         work = replace(demand.on(cards, size, {}), context=context)

@@ -87,5 +87,4 @@ def inputs_of(demand: Demand, host: Host, snapshot: Snapshot) -> str:
 def still_stands(choice: Choice, demand: Demand, host: Host, snapshot: Snapshot) -> bool:
     """A lone service's size follows the cards that it may use. Beside others it keeps its place."""
     then, now = (each.split(".") for each in (choice.inputs, inputs_of(demand, host, snapshot)))
-    is_alone = sum(service.device == "gpu" for service in host.services) == 1
-    return then == now if is_alone else then[0] == now[0]
+    return then == now if host.has_one_gpu_service else then[0] == now[0]

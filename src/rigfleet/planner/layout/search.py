@@ -15,8 +15,6 @@ from rigfleet.planner.sizing.estimate import estimate
 
 Cards = tuple[Gpu, ...]
 
-# What a size must hold to count as large enough, where `context` is `auto`.
-USUAL_CONTEXT = 32_768
 # Where the cache cannot be estimated, a size is taken if it leaves a third of the budget for it.
 USUAL_WEIGHT_SHARE = 2 / 3
 
@@ -52,12 +50,7 @@ class Search:
         """A host's only service takes all that it can. Others take the least that suffices."""
         check_count(demands, len(free))
         order = sorted(demands, key=lambda d: (-d.fewest_cards, -d.work.weight_bytes, d.name))
-        if (
-            is_alone
-            and order
-            and order[0].service.replicas != "auto"
-            and not order[0].splits_layers
-        ):
+        if is_alone and order and order[0].is_greedy:
             return {order[0].name: min(self.ways(order[0], free), key=_largest_first)}
         attempts = (self._assign(order, free, least, set()) for least in Room)
         return next(found for found in attempts if found is not None)
@@ -77,8 +70,7 @@ class Search:
         work = demand.on(cards, size, self._keep_free)
         key = (demand.name, size, work.card_bytes, work.utilization)
         if key not in self._rooms:
-            usual = work.context or min(USUAL_CONTEXT, work.shape.longest or USUAL_CONTEXT)
-            fit = estimate(replace(work, context=usual))
+            fit = estimate(replace(work, context=demand.usual_context))
             if fit.verdict == "unknown":
                 is_light = fit.accounts.weights <= USUAL_WEIGHT_SHARE * fit.accounts.budget
                 room = Room.AMPLE if is_light and fit.concurrency is None else Room.SCANT

@@ -77,7 +77,7 @@ def _why_unknown(work: Workload) -> str | None:
     if work.sizing != "paged":
         return "there is no estimate for this engine"
     if work.unestimated:
-        return f"the estimate does not follow `args.{work.unestimated}`"
+        return work.why_unestimated
     if not cache_format(work):
         return f"the size of a `{work.kv_cache_dtype}` cache is unknown"
     return work.shape.unknown

@@ -52,7 +52,7 @@ def fit_of_slots(work: Workload) -> Fit:
     cards = work.tensor_parallel * work.pipeline_parallel
     budget = work.card_bytes * (work.utilization or 1)
     accounts = Accounts(budget, work.weight_bytes / cards, COMPUTE_BUFFERS, 0)
-    if why := work.unestimated and f"the estimate does not follow `args.{work.unestimated}`":
+    if why := work.why_unestimated:
         return Fit(work, "unknown", why, accounts)
     if accounts.weights > budget:
         need, have = (format_bytes(each * cards) for each in (accounts.weights, budget))

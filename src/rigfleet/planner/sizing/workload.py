@@ -41,6 +41,10 @@ class Workload:
         return _facts_of(self.version)
 
     @property
+    def why_unestimated(self) -> str | None:
+        return self.unestimated and f"the estimate does not follow `args.{self.unestimated}`"
+
+    @property
     def element_bytes(self) -> int:
         return 4 if self.dtype in ("float", "float32") else 2
 
