@@ -50,6 +50,7 @@ def prune(target: Target, step: Prune) -> None:
         "prune.prune",
         data_dir=target.host.data_dir,
         standings={name: asdict(standing) for name, standing in step.standings.items()},
+        kept=step.kept,
         garbage=asdict(step.garbage),
     )
 

@@ -15,7 +15,7 @@ from rigfleet.planner.plan import Plan
 from rigfleet.planner.ranks import rank_of
 from rigfleet.planner.rounds import is_joint, rounds_of
 from rigfleet.planner.steps import (
-    Deferred,
+    NeedsRank,
     RemoveInstance,
     ResumeRelease,
     StartRelease,
@@ -157,7 +157,7 @@ class TestRelease:
 
     def test_it_waits_until_every_host_has_the_image(self, check):
         head = plans(check(), b={"store": p.store(images={})})["a"]
-        assert p.step(head, Deferred).change.reason == "needs its rank on b"
+        assert p.step(head, NeedsRank).change.reason == "needs its rank on b"
 
 
 class TestSwitch:

@@ -13,16 +13,20 @@ from .layout import DataDir
 from .system import attempt, locked, read_json
 
 
-def prune(data_dir: str, standings: dict[str, Any], garbage: dict[str, list[str]]) -> None:
+def prune(
+    data_dir: str,
+    standings: dict[str, Any],
+    kept: dict[str, list[str]],
+    garbage: dict[str, list[str]],
+) -> None:
     data = DataDir(data_dir)
     with locked("switch"):
         # The record forgets a release before its files go, so no rollback can pick half of one.
         recorded = record.load()
         for name, standing in standings.items():
             instance = recorded["instances"][name]
-            kept = {standing["current"], *standing["history"], *standing["variants"].values()}
             instance.update(
-                standing=standing, releases={id: instance["releases"][id] for id in kept}
+                standing=standing, releases={id: instance["releases"][id] for id in kept[name]}
             )
         record.save(recorded)
         for reference in garbage["images"]:

@@ -27,10 +27,10 @@ from rigfleet.planner.release import launch_of
 from rigfleet.planner.routing import plan_router, plan_routing
 from rigfleet.planner.services import Services
 from rigfleet.planner.steps import (
-    NEEDS_DRIVER,
     Deferred,
     InstallDriver,
     LoadDriver,
+    NeedsDriver,
     Note,
     RemoveInstance,
     StartRelease,
@@ -131,7 +131,7 @@ def _decide(
     is_gated = any(isinstance(step, Step) and step.phase == "switch" for step in software)
     readiness = Readiness.of(host, snapshot, floor, is_gated)
     for each in (*software, *Services(host, pins, placed, snapshot, terms, readiness).decide()):
-        if isinstance(each, Deferred) and each.change.reason == NEEDS_DRIVER:
+        if isinstance(each, NeedsDriver):
             each = replace(each, is_gated=is_changing and bool(snapshot.serving))
         yield each
     yield from plan_watchdog(host, snapshot)

@@ -10,7 +10,7 @@ from rigfleet.planner.changes import Change
 from rigfleet.planner.drivers import branches
 from rigfleet.planner.packages import has_own_driver, plan_pinned, source_of
 from rigfleet.planner.plan import Adopted, Decision, Pinned
-from rigfleet.planner.steps import NEEDS_DRIVER, Note, PackageSet, deferred
+from rigfleet.planner.steps import Note, PackageSet, needs_driver
 from rigfleet.planner.systems import facts_of, repository, supported
 
 USUAL_NAME = "libnccl2"
@@ -31,7 +31,7 @@ def plan_library(
     facts = supported(snapshot.system, library, "set `nccl: unmanaged`; images bring their own")
     working = branches.working_driver(snapshot)
     if not (working and driver_is_settled):
-        yield deferred("nccl", "~" if present else "+", library, NEEDS_DRIVER)
+        yield needs_driver("nccl", "~" if present else "+", library)
         return
     source, cuda = (
         repository("nvidia", host, facts),

@@ -8,13 +8,13 @@ from rigfleet.domain.snapshot import Snapshot
 from rigfleet.onhost.layout import POWER_UNIT
 from rigfleet.planner.cards.naming import numbers, settings_of
 from rigfleet.planner.changes import Change
-from rigfleet.planner.steps import NEEDS_DRIVER, SetPowerCaps, Step, deferred
+from rigfleet.planner.steps import SetPowerCaps, Step, needs_driver
 
 
 def plan_power(host: Host, snapshot: Snapshot, awaits_driver: bool) -> Iterator[Step]:
     if awaits_driver:
         if any(each.power_limit_w for each in host.cards.values()):
-            yield deferred("driver", "~", "power caps", NEEDS_DRIVER)
+            yield needs_driver("driver", "~", "power caps")
         return
     caps = dict(_wanted(host, snapshot))
     lifted = tuple(sorted(snapshot.power_caps.keys() - caps.keys()))

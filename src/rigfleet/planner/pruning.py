@@ -32,6 +32,10 @@ def plan_pruning(
         for name, standing in before.items()
         if name not in removed
     }
+    kept = {
+        name: sorted({each.current, *each.history, *each.variants.values()})
+        for name, each in standings.items()
+    }
     # What the manifest asks for stays even if it is not proven yet, or is held back.
     needed: dict[str, tuple[Mapping[str, Any], str]] = {
         each.spec.id: (each.spec.canonical(), each.image)
@@ -39,10 +43,10 @@ def plan_pruning(
         if isinstance(each, Wanted)
     }
     for name in standings.keys() & snapshot.instances.keys():
-        standing = standings[name]
-        kept = {standing.current, *standing.history, *standing.variants.values()}
         releases = snapshot.instances[name].releases
-        needed |= {id: (releases[id].spec, releases[id].image) for id in kept & releases.keys()}
+        needed |= {
+            id: (releases[id].spec, releases[id].image) for id in kept[name] if id in releases
+        }
 
     store = snapshot.store
     releases_to_go = store.releases.keys() - needed.keys()
@@ -63,7 +67,7 @@ def plan_pruning(
     if parts or snapshot.pruning_is_due:
         detail = f"delete {', '.join(parts)}" if parts else "finish an interrupted clean-up"
         change = Change("-", "old releases", detail, f"`rollout.keep` is {keep}")
-        yield Prune("service", change, standings, garbage)
+        yield Prune("service", change, standings, kept, garbage)
 
 
 def _trimmed(standing: Standing, declared: Mapping[str, object], keep: int) -> Standing:

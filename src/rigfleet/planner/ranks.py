@@ -1,7 +1,7 @@
 """One release for all the ranks of an instance that spans hosts, and their addresses."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 from rigfleet.domain.failure import Failure
@@ -12,11 +12,7 @@ from rigfleet.domain.snapshot import Address, NoPython, Snapshot
 from rigfleet.planner import network
 from rigfleet.planner.differences import differences
 from rigfleet.planner.layout.demand import SHARE
-from rigfleet.planner.steps import (
-    NEEDS_RANK,
-    Deferred,
-    deferred,
-)
+from rigfleet.planner.steps import Deferred, NeedsRank, deferred
 
 # The rest, such as cards and variables, may differ from host to host.
 SHARED = ("image", "device", "rocm", "tensor_parallel", "pipeline_parallel", "tuning", "args")
@@ -36,10 +32,12 @@ def rank_of(service: str, drafts: Sequence[Draft], rank: int) -> Rank | Deferred
     snapshots = [each.seen for each in drafts if isinstance(each.seen, Snapshot)]
     addresses = _addresses(service, drafts, snapshots) if len(snapshots) == len(drafts) else []
     if late := [each for each in drafts if service not in each.specs]:
-        why = f"{NEEDS_RANK} {', '.join(each.host.name for each in late)}"
+        why = f"needs its rank on {', '.join(each.host.name for each in late)}"
         # The driver of a host that serves is changed in the gate.
         is_gated = any(_awaits_driver_in_service(each) for each in late)
-        return replace(deferred("service", "+", service, why), is_gated=is_gated)
+        return NeedsRank(
+            "service", deferred("service", "+", service, why).change, is_gated=is_gated
+        )
     _check_alike(service, drafts)
     specs, hosts = [each.specs[service] for each in drafts], [each.host.name for each in drafts]
     ips, interfaces = [each.ip for each in addresses], [each.interface for each in addresses]

@@ -15,13 +15,13 @@ from rigfleet.planner.layout.placement import Placement, Replica
 from rigfleet.planner.plan import Chosen, Decision
 from rigfleet.planner.release import launch_of, plan_release
 from rigfleet.planner.steps import (
-    NEEDS_DRIVER,
     Deferred,
     Launch,
     Note,
     RemoveInstance,
     StartRelease,
     deferred,
+    needs_driver,
 )
 from rigfleet.planner.terms import Terms
 from rigfleet.planner.trials import Readiness, plan_trials
@@ -74,7 +74,7 @@ class Services:
             if placed is None:
                 if service.name not in self._snapshot.instances:
                     preflight.check_before_driver(self._host, service, self._snapshot)
-                yield self._later(service.name, pins, NEEDS_DRIVER)
+                yield self._later(needs_driver("service", "+", service.name), service.name, pins)
                 continue
             replicas = [r for r in placed.replicas if self._is_in_scope(r.name, service.name)]
             decisions = [each for replica in replicas for each in self._replica(placed, replica)]
@@ -94,10 +94,10 @@ class Services:
             pins, rank = self._pins[replica.service], self._terms.ranks.get(replica.service)
             has_image = downloads.image_facts(placed.demand.service, pins, snapshot)
             if has_image and isinstance(rank, Deferred):
-                later = self._later(replica.name, pins, rank.change.reason)
-                yield replace(later, is_gated=rank.is_gated)
+                later = rank
             else:
-                yield self._later(replica.name, pins, "needs the image")
+                later = deferred("service", "+", replica.name, "needs the image")
+            yield self._later(later, replica.name, pins)
             return
         first = self._launches[replica.service].spec.id
         if instance is None and hold and hold.abandoned == first:
@@ -117,11 +117,11 @@ class Services:
             preflight.check_fit(placed, replica)
         preflight.check_host(self._host, placed, replica, self._snapshot)
 
-    def _later(self, name: str, pins: ServicePins, why: str) -> Deferred:
+    def _later(self, step: Deferred, name: str, pins: ServicePins) -> Deferred:
         instance = self._snapshot.instances.get(name)
-        step = deferred("service", "~" if instance else "+", name, why)
         restart = instance is not None and instance.current.spec["image"] != pins.image.digest
-        return replace(step, change=replace(step.change, restart=restart))
+        change = replace(step.change, mark="~" if instance else "+", subject=name, restart=restart)
+        return replace(step, change=change)
 
     def _removals(self) -> Iterator[RemoveInstance]:
         services = {service.name for service in self._host.services}

@@ -13,8 +13,6 @@ from rigfleet.engines.interface import Command
 from rigfleet.planner.changes import Change
 
 Phase = Literal["stage", "switch", "prune"]
-NEEDS_DRIVER = "needs the driver"
-NEEDS_RANK = "needs its rank on"
 RoleName = Literal[
     "base", "driver", "nccl", "docker", "patches", "weights", "service", "preflight", "router"
 ]
@@ -68,6 +66,16 @@ class Deferred(Step):
     @property
     def phase(self) -> Phase:
         return "switch" if self.is_gated else "stage"
+
+
+@dataclass(frozen=True)
+class NeedsDriver(Deferred):
+    pass
+
+
+@dataclass(frozen=True)
+class NeedsRank(Deferred):
+    """The earlier step is another host's."""
 
 
 @dataclass(frozen=True)
@@ -357,6 +365,8 @@ class Garbage:
 @dataclass(frozen=True)
 class Prune(Step):
     standings: Mapping[str, Standing]
+    kept: Mapping[str, list[str]]
+    """The releases that stay on each instance's record."""
     garbage: Garbage
 
     @property
@@ -377,3 +387,7 @@ class CleanUp(Step):
 
 def deferred(role: RoleName, mark: Literal["+", "~"], subject: str, why: str) -> Deferred:
     return Deferred(role, Change(mark, subject, "decided at staging", why))
+
+
+def needs_driver(role: RoleName, mark: Literal["+", "~"], subject: str) -> NeedsDriver:
+    return NeedsDriver(role, deferred(role, mark, subject, "needs the driver").change)

@@ -8,13 +8,7 @@ from rigfleet.domain.snapshot import Snapshot
 from rigfleet.planner.changes import Change
 from rigfleet.planner.plan import Plan
 from rigfleet.planner.rounds import Part, rounds_of
-from rigfleet.planner.steps import (
-    NEEDS_RANK,
-    Deferred,
-    Phase,
-    SetDoors,
-    Step,
-)
+from rigfleet.planner.steps import Deferred, NeedsRank, Phase, SetDoors, Step
 from rigfleet.remote.shell import LinkLost
 from rigfleet.roles.role import Role, Target
 from rigfleet.roles.service import switch
@@ -89,7 +83,7 @@ class Rig:
 
     def catch_up(self) -> None:
         """Another rank's host may have got its image since, and then there is more to stage."""
-        if not self.failure and any(map(_needs_rank, self.plan.steps)):
+        if not self.failure and any(isinstance(step, NeedsRank) for step in self.plan.steps):
             with self.failing_alone():
                 self.plan_again()
 
@@ -190,7 +184,7 @@ class Rig:
         self._look_again()
 
     def _hand_to_role(self, step: Step) -> None:
-        if _needs_rank(step):
+        if isinstance(step, NeedsRank):
             problem = f"{step.change.subject} {step.change.reason}, which is not staged."
             raise Failure(problem, "run again, without --serial and --no-wait.")
         if isinstance(step, Deferred) or step in self._done:
@@ -222,7 +216,3 @@ class Rig:
                 self.target.probe()
             raise
         self.target.probe()
-
-
-def _needs_rank(step: Step) -> bool:
-    return isinstance(step, Deferred) and step.change.reason.startswith(NEEDS_RANK)
