@@ -1,5 +1,7 @@
 import hashlib
 import json
+import ssl
+import subprocess
 import threading
 from contextlib import contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -11,7 +13,7 @@ import pytest
 from rigfleet.domain.failure import Failure
 from rigfleet.domain.pins import ImageBuild
 from rigfleet.resolve.image_name import ImageName
-from rigfleet.resolve.registry import _Repository, resolve_image
+from rigfleet.resolve.registry import _client, _Repository, resolve_image
 
 DIGEST = "sha256:" + "a" * 64
 
@@ -91,8 +93,10 @@ class TokenRegistry(BaseHTTPRequestHandler):
 
 
 @contextmanager
-def serving():
+def serving(tls=None):
     with ThreadingHTTPServer(("127.0.0.1", 0), TokenRegistry) as server:
+        if tls:
+            server.socket = tls.wrap_socket(server.socket, server_side=True)
         server.requests, server.answers = [], {}
         server.challenge = 'Bearer realm="{}",service="hub"'
         server.address = f"127.0.0.1:{server.server_port}"
@@ -190,3 +194,26 @@ def test_a_registry_with_tls_may_not_send_its_login_in_the_clear():
         name = ImageName.parse("registry.example/a")
         with pytest.raises(Failure, match="without TLS"):
             _Repository(client, name, False, ("me", "secret")).pin()
+
+
+@pytest.mark.parametrize("variable", ["SSL_CERT_FILE", "SSL_CERT_DIR"])
+def test_the_systems_authorities_are_trusted_and_no_others(tmp_path, monkeypatch, variable):
+    """httpx reads the first variable alone, so only the system's store knows of the second."""
+    for name in ("own", "other"):
+        (folder := tmp_path / name).mkdir()
+        names = f"-subj /CN={name} -addext subjectAltName=IP:127.0.0.1"
+        request = f"req -x509 -nodes -newkey ed25519 -keyout key -out ca.pem {names}"
+        for command in (request, "rehash ."):
+            subprocess.run(["openssl", *command.split()], cwd=folder, check=True)
+    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    tls.load_cert_chain(tmp_path / "own/ca.pem", tmp_path / "own/key")
+    monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "other/ca.pem"))
+    monkeypatch.setenv("SSL_CERT_DIR", str(tmp_path / "other"))
+    with serving(tls) as server:
+        url = f"https://{server.address}/token"
+        with _client(insecure=False) as client, pytest.raises(httpx.ConnectError, match="VERIFY"):
+            client.get(url)
+        own = "own/ca.pem" if variable == "SSL_CERT_FILE" else "own"
+        monkeypatch.setenv(variable, str(tmp_path / own))
+        with _client(insecure=False) as client:
+            assert client.get(url).is_success
