@@ -1,8 +1,16 @@
+from types import SimpleNamespace
+
 import pytest
 
 from rigfleet.domain.failure import Failure
 from rigfleet.domain.settings import Secret
+from rigfleet.resolve.resolver import Resolver
 from rigfleet.resolve.secrets import read_secret
+from rigfleet.rollout.sudo import SudoPasswords
+
+
+def resolver(folder):
+    return Resolver(SimpleNamespace(manifest=folder / "rigs.yaml"), locked=False)
 
 
 @pytest.fixture
@@ -19,7 +27,7 @@ def folder(tmp_path, monkeypatch):
 @pytest.mark.parametrize("text", ["s3 cret", "s3 cret\r\n", "\ns3 cret \r\n\r\n", "s3 cret\xa0\r"])
 def test_a_file_gives_its_value_however_it_was_saved(folder, text, encoding):
     (folder / "key").write_bytes(text.encode(encoding))
-    assert read_secret(Secret("file", "key"), folder) == "s3 cret"
+    assert resolver(folder).secret(Secret("file", "key")) == "s3 cret"
 
 
 @pytest.mark.parametrize(
@@ -46,3 +54,10 @@ def test_a_bad_source_says_why_without_the_value(folder, secret, message):
     with pytest.raises(Failure, match=message) as failure:
         read_secret(Secret(*secret), folder)
     assert "s3cret" not in str(failure.value)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_a_sudo_password_keeps_the_spaces_at_its_ends(folder, encoding):
+    (folder / "password").write_bytes(" s3 cret \r\n".encode(encoding))
+    host = SimpleNamespace(sudo_password=Secret("file", "password"))
+    assert SudoPasswords(None, resolver(folder)).of(host) == " s3 cret "

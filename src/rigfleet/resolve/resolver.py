@@ -21,7 +21,7 @@ from rigfleet.onhost.record import digest
 from rigfleet.resolve.image_name import ImageName, Login
 from rigfleet.resolve.lock import Lock
 from rigfleet.resolve.once import Once
-from rigfleet.resolve.secrets import read_secret
+from rigfleet.resolve.secrets import as_key, read_secret
 
 
 class Resolver:
@@ -63,6 +63,10 @@ class Resolver:
         }
 
     def secret(self, secret: Secret) -> str:
+        return as_key(self.password(secret))
+
+    def password(self, secret: Secret) -> str:
+        """With any spaces at its ends."""
         return self._once(secret, lambda: read_secret(secret, self._folder))
 
     def variables(self, variables: Variables) -> dict[str, str]:

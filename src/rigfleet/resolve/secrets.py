@@ -14,13 +14,14 @@ LONGEST = 60_000
 
 
 def read_secret(secret: Secret, folder: Path) -> str:
+    """All of it but a BOM and line ends."""
     content = _raw(secret, folder)
     if len(content) > LONGEST:
         raise Failure(
             f"The secret {secret} is over {LONGEST:,} bytes.", "check that it is the one."
         )
-    # No HTTP header can carry a space at either end, and `echo KEY > file` on Windows adds one.
-    value = decode(content).strip()
+    text = decode(content).strip("\r\n")
+    value = text.strip()
     if not value:
         raise Failure(f"The secret {secret} is empty.", "give it a value and run again.")
     if not value.isprintable() or "\N{REPLACEMENT CHARACTER}" in value:
@@ -28,7 +29,18 @@ def read_secret(secret: Secret, folder: Path) -> str:
             f"The secret {secret} has several lines, or is not text.",
             "make it one line of UTF-8 text.",
         )
-    return value
+    return text
+
+
+def as_key(secret: str) -> str:
+    """No HTTP header can carry a space at either end, and `echo KEY > file` on Windows adds one."""
+    return secret.strip()
+
+
+def optional_key(variable: str) -> str | None:
+    """One that a command takes from its environment, if it is there."""
+    is_set = os.environ.get(variable, "").strip()
+    return as_key(read_secret(Secret("env", variable), Path())) if is_set else None
 
 
 def _raw(secret: Secret, folder: Path) -> bytes:

@@ -15,7 +15,7 @@ class SudoPasswords:
 
     def of(self, host: Host) -> str | None:
         if isinstance(host.sudo_password, Secret):
-            return self._resolver.secret(host.sudo_password)
+            return self._resolver.password(host.sudo_password)
         return self._typed if host.sudo_password == "prompt" else None
 
     @cached_property
