@@ -1,6 +1,7 @@
 """Each command meets bad input, or a service that is not there, with a message and status 1."""
 
 import gzip
+import lzma
 import subprocess
 import sys
 from types import SimpleNamespace
@@ -9,9 +10,10 @@ import click
 import pytest
 
 from rigfleet import cli, collector
+from rigfleet.cli import values
 from rigfleet.domain.failure import Failure
 from rigfleet.rollout.reporter import LogReporter
-from tests.support.fleet import FleetFolder
+from tests.support.fleet import RIGFLEET, FleetFolder
 
 CLOSED = "127.0.0.1:1"
 # What a command needs beside its manifest.
@@ -82,7 +84,12 @@ def test_each_hosts_bad_ssh_settings_fail_that_host_with_the_cause(fleet):
         (f"fit {'a' * 300}", "no file or folder"),
         ("fit a/b", "Cannot read a/b"),
         ("fit /dev/zero", "not a model's config.json"),
-        ("fit . --gpu-memory-utilization nan", "not a number"),
+        ("fit . --gpu-memory-utilization nan", "not a share"),
+        ("fit . --gpu-memory-utilization 92", "such as 0.92 or 92%"),
+        ("fit . --context long", "not a count"),
+        ("fit . --tp 0", "not from 1 to 1,024"),
+        ("doctor --log /dev/null", "is empty"),
+        ("doctor --log log.xz", "`xzcat FILE`"),
         ("topo /proc/self/mem", "Input/output error"),
         ("topo escapes", "| red"),
         ("doctor --log cut.gz", "Cannot read cut.gz"),
@@ -92,6 +99,7 @@ def test_each_hosts_bad_ssh_settings_fail_that_host_with_the_cause(fleet):
 )
 def test_a_command_that_needs_no_host(tmp_path, monkeypatch, capsys, command, message):
     (tmp_path / "cut.gz").write_bytes(gzip.compress(b"")[:10] + b"\xff" * 99)
+    (tmp_path / "log.xz").write_bytes(lzma.compress(b"CUDA out of memory"))
     (tmp_path / "escapes").write_text("\x1b[31mred\x07")
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("HF_ENDPOINT", f"http://{CLOSED}")
@@ -109,3 +117,32 @@ def test_what_a_host_says_cannot_drive_the_terminal_under_the_plain_command():
     LogReporter().progress(host, "\x1b[2Jstarting\x07")
     LogReporter().failed(host, Failure("It crashed.", "look.", "\x1b[31mred\x1b]0;title"))
     assert lines == ["starting", "It crashed.", "  | red]0;title", "Next: look."]
+
+
+def test_options_take_the_manifests_spellings():
+    counts = [values.count()(text) for text in ("32K", "32k", "32,768", "32_768", "7")]
+    assert counts == [32768, 32000, 32768, 32768, 7]
+    assert [values.duration(text) for text in ("1h30m", "20 min", "0.5s")] == [5400, 1200, 0.5]
+    assert [values.share(text) for text in ("92%", ".92", "1")] == [0.92, 0.92, 1]
+
+
+def test_a_closed_stdin_reads_as_an_empty_one(fleet):
+    result = fleet.run(["sh", "-c", '"$@" <&-', "-", *RIGFLEET, "topo", "-"])
+    assert "no header row" in result.failed().stderr
+
+
+def test_a_character_that_the_locale_lacks_is_escaped(fleet):
+    (fleet.path / "log").write_text("RuntimeError: \u65e5", encoding="utf-8")
+    fleet.env = {"PYTHONIOENCODING": "latin-1"}
+    assert r"\u65e5" in fleet.rigfleet("doctor", "--log", "log").succeeded().stdout
+
+
+@pytest.mark.parametrize(
+    ("variable", "command"),
+    [("HF_TOKEN", "fit a/b"), ("RIGFLEET_API_KEY", f"verify --url http://{CLOSED}")],
+)
+def test_a_key_that_no_header_can_carry_is_refused_and_not_shown(fleet, variable, command):
+    fleet.env = {variable: "s3cret\nmore", "HF_ENDPOINT": f"http://{CLOSED}"}
+    output = fleet.rigfleet(*command.split()).failed().output
+    assert "has several lines" in output
+    assert "s3cret" not in output

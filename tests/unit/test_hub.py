@@ -62,7 +62,8 @@ def test_each_request_waits_out_a_rate_limit(hub, waits):
         ({"tree": [(503, {})] * 4}, "HTTP 503"),
         ({"tree": ["stall"]}, "timed out"),
         ({"tree": [(200, {"Link": "<?again>; rel=next"}, b"[]")] * 9}, "more than 5 pages"),
-        ({"tree": [(200, {}, b"<html>Log in to the Wi-Fi")]}, "Cannot read acme/tiny"),
+        ({"tree": [(200, {}, b"<html>Log in to the Wi-Fi")]}, "not what a model hub sends"),
+        ({"revision": [(200, {}, b"null")]}, "not what a model hub sends"),
         (
             {"revision": [(403, {"X-Error-Message": "Access to this resource is disabled."})]},
             "has disabled",

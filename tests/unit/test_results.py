@@ -7,7 +7,8 @@ from pathlib import Path
 
 import pytest
 
-from rigfleet.checks import results, tables
+from rigfleet.checks import files, results, tables
+from rigfleet.checks.bench.load import OwnPrompts
 from rigfleet.checks.bench.trial import Trial
 from rigfleet.domain.failure import Failure
 
@@ -40,6 +41,8 @@ def test_a_verification_of_format_1_still_reads():
     [
         ({"format": 2, "runs": "other"}, "has format 2, and this rigfleet reads format 1"),
         ({"load": {"users": [0]}}, "load.users.0: Input should be greater than 0"),
+        ({"format": "1"}, "is not a result of rigfleet's"),
+        ({"format": 0}, "is not a result of rigfleet's"),
         ({"kind": "other"}, "is not a result of rigfleet's"),
     ],
 )
@@ -78,3 +81,35 @@ def test_the_latest_of_each_command_and_service_is_found(tmp_path):
     archive.save(bench)
     assert set(archive.latest()) == set(latest)
     assert results.read(latest[0]) == later
+
+
+@pytest.mark.parametrize(
+    "fields",
+    [
+        {"requests": 0},
+        {"passes": []},
+        *(
+            {"passes": [{"total_tokens_per_s": 1, "first_token_ms": ms, "between_tokens_ms": 1}]}
+            for ms in (-1, float("nan"), 1e308)
+        ),
+    ],
+)
+def test_figures_that_no_run_can_give_are_refused(tmp_path, fields):
+    runs = json.loads(BENCH.read_text())["runs"]
+    runs[0]["levels"][0] |= fields
+    with pytest.raises(Failure, match=f"levels.0.{next(iter(fields))}"):
+        results.read(edited(tmp_path, runs=runs))
+
+
+@pytest.mark.parametrize("read", [results.read, OwnPrompts.read])
+def test_a_file_without_end_is_refused(read, monkeypatch):
+    monkeypatch.setattr(files, "MOST_MIB", 1)
+    with pytest.raises(Failure, match="is over 1 MiB"):
+        read(Path("/dev/zero"))
+
+
+@pytest.mark.parametrize("line", [r'{"prompt": "\ud800"}', '{"prompt": "a", "top_p": NaN}'])
+def test_a_prompt_that_cannot_be_sent_is_not_blamed_on_the_server(tmp_path, line):
+    (file := tmp_path / "prompts.jsonl").write_text(line)
+    with pytest.raises(Failure, match=":1: this line is not JSON"):
+        OwnPrompts.read(file)

@@ -1,19 +1,26 @@
 """`verify` against a stand-in server that is sound, and against each way of being broken."""
 
 import json
+import os
+import subprocess
 from dataclasses import replace
+from itertools import cycle
+from types import SimpleNamespace
 
+import httpx
 import pytest
 
-from rigfleet.checks.client import BadReply, Client, Endpoint
+from rigfleet.checks.client import BadReply, Client, Endpoint, Reply
 from rigfleet.checks.subject import Memory, Subject, at_url
-from rigfleet.checks.verify.outcome import Skip
+from rigfleet.checks.verify.basics import Basics
+from rigfleet.checks.verify.outcome import Skip, outcome_of
 from rigfleet.checks.verify.soak import MOST_ERRORS, Soak, Turn
 from rigfleet.checks.verify.suite import Scope, verify
+from rigfleet.domain.failure import Failure
 from rigfleet.domain.quantities import GIB
 from rigfleet.engines import ENGINES
 from tests.standins.openai_server import MODEL, Server
-from tests.support.fleet import FleetFolder
+from tests.support.fleet import RIGFLEET, FleetFolder
 
 EVERYTHING = Scope(stress=True, also=frozenset({"tools", "reasoning"}))
 
@@ -67,6 +74,68 @@ def test_keep_alives_do_not_keep_a_stalled_stream_alive():
 
 def test_a_buffered_stream_fails():
     assert "in one piece" in outcomes(Server(tokens_per_piece=99), Scope())["streaming"].reason
+
+
+@pytest.mark.parametrize(
+    ("waits", "gap", "is_held", "status"),
+    [
+        pytest.param([0.05], 0.02, True, "fail", id="held"),
+        pytest.param([0.05], 0.02, False, "pass", id="steady"),
+        pytest.param([0.3], 0, False, "pass", id="fast and far away"),
+        pytest.param([5, 0.1, 5, 0.1, 5, 5, 5], 0, False, "pass", id="fast and queued"),
+        pytest.param([5, 0.1, 5, 0.1, 5, 0.1, 0.1], 0, False, "pass", id="fast with hiccups"),
+    ],
+)
+def test_a_stream_that_is_held_back_is_told_from_a_fast_one(waits, gap, is_held, status):
+    waits = cycle(waits)
+
+    def stream(body):
+        wait = next(waits)
+        times = [wait + n * gap for n in range(body["max_tokens"])]
+        return Reply(" 5, 6,", arrivals=[times[-1]] * len(times) if is_held else times)
+
+    basics = Basics(Subject("chat", "rig", ()), SimpleNamespace(stream=stream), None)
+    assert outcome_of("streaming", basics.streaming).status == status
+
+
+@pytest.mark.parametrize(
+    "url", ["127.0.0.1:1", "http://127.0.0.1:65537", "http://a..example", "http://xn--.example"]
+)
+def test_a_url_that_can_lead_nowhere_is_refused(url):
+    with pytest.raises(Failure, match="is not a URL"):
+        at_url(url, MODEL, None, 1)
+
+
+@pytest.mark.parametrize("end", ["", "/", "/v1/", "/v1/models", "/v1/chat/completions"])
+def test_a_url_may_end_in_a_route(end):
+    subject = at_url(f"http://127.0.0.1:1/llm{end}", MODEL, None, 1)
+    assert subject.endpoints[0].url == "http://127.0.0.1:1/llm"
+
+
+def answering(content):
+    client = Client(Endpoint("http://127.0.0.1:1", MODEL, 1))
+    client._http._transport = httpx.MockTransport(lambda _: httpx.Response(200, content=content))
+    return client
+
+
+def test_json_that_python_cannot_hold_is_a_bad_reply_or_is_mended():
+    with pytest.raises(BadReply, match="other than the OpenAI API"):
+        answering("[" * 200_000).models()
+    assert list(answering(r'{"data": [{"id": "m\ud800"}]}').models()) == ["m?"]
+
+
+@pytest.mark.parametrize("count", [-1, float("inf"), float("nan"), 10**400, "many"], ids=type)
+def test_a_count_that_no_answer_can_have_is_ignored(count):
+    (reply := Reply(arrivals=[1, 2])).take({"usage": {"completion_tokens": count}})
+    assert reply.output_tokens == 2
+
+
+def test_the_result_is_saved_though_nobody_reads_the_table(tmp_path):
+    reader, writer = os.pipe()
+    os.close(reader)
+    with Server() as server, os.fdopen(writer, "w") as pipe:
+        subprocess.run([*RIGFLEET, "verify", "--url", server.url], cwd=tmp_path, stdout=pipe)
+    assert len(list(tmp_path.glob("rigs.results/verify-*.json"))) == 1
 
 
 @pytest.mark.parametrize(

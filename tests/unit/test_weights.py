@@ -135,7 +135,7 @@ def test_a_token_goes_to_the_hub_and_not_to_its_cdn(hub, fetch):
         ({}, {"repo": "acme/typo"}, "has no model acme/typo"),
         ({}, {"revision": "v9"}, "has no revision `v9`"),
         ({}, {"files": ("*.gguf",)}, "matches `*.gguf`"),
-        ({"token": "right"}, {}, "is gated, and the manifest gives no token"),
+        ({"token": "right"}, {}, "is gated, and no token was given"),
         ({"token": "right"}, {"token": "wrong"}, "refused the token {env: TOKEN}"),
         ({"files": {FILE: None, "q4.gguf": b"x"}}, {}, "llama.cpp's format"),
         ({"files": {FILE: None}}, {}, "no config.json with safetensors"),

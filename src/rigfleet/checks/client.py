@@ -15,6 +15,7 @@ Body = Mapping[str, Any]
 
 CONNECT_S = 30
 MOST_BYTES = 64 << 20
+MOST_TOKENS = 1 << 32
 QUOTED = 200
 ENDED_BY_SERVER = ("abort", "error")
 
@@ -70,10 +71,10 @@ class Reply:
     def take(self, document: Any) -> bool:
         """Add a whole answer, or one event of a stream. True if it carried a token."""
         if usage := document.get("usage"):
-            self.prompt_tokens = int(usage.get("prompt_tokens") or 0) or None
-            self.counted_tokens = int(usage.get("completion_tokens") or 0) or None
+            self.prompt_tokens = _count(usage.get("prompt_tokens")) or None
+            self.counted_tokens = _count(usage.get("completion_tokens")) or None
             details = usage.get("prompt_tokens_details") or {}
-            self.cached_tokens = int(details.get("cached_tokens") or 0)
+            self.cached_tokens = _count(details.get("cached_tokens"))
         if not document.get("choices"):
             return False
         choice = document["choices"][0]
@@ -120,7 +121,7 @@ class Client:
 
     def models(self) -> dict[str, Mapping[str, Any]]:
         with self._response("/v1/models", None) as response:
-            return {str(each["id"]): each for each in json.loads(_whole(response))["data"]}
+            return {_encodable(each["id"]): each for each in json.loads(_whole(response))["data"]}
 
     def post(self, path: str, body: Body) -> tuple[int, str]:
         try:
@@ -185,7 +186,7 @@ class Client:
         except httpx.HTTPError as error:
             what = "cut its answer short" if has_begun else "gave no answer"
             raise BadReply(f"{what} ({self._quoted(str(error))})") from None
-        except (ValueError, LookupError, TypeError, AttributeError):
+        except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
             raise BadReply(f"answered {path} with something other than the OpenAI API") from None
 
     def _send(self, method: str, path: str, body: Body | None) -> httpx.Response:
@@ -210,10 +211,20 @@ def chat(text: str) -> dict[str, Any]:
     return {"messages": [{"role": "user", "content": text}]}
 
 
+def _count(tokens: Any) -> int:
+    """One that no answer can have, such as -1 for unknown, is as good as none."""
+    return int(tokens) if isinstance(tokens, int | float) and 0 < tokens < MOST_TOKENS else 0
+
+
 def _unless_aborted(reply: Reply) -> Reply:
     if reply.finish_reason in ENDED_BY_SERVER:
         raise BadReply(f"broke off its answer, with the reason `{reply.finish_reason}`")
     return reply
+
+
+def _encodable(name: object) -> str:
+    """JSON can spell half of a character, which no request or file can then hold."""
+    return str(name).encode(errors="replace").decode()
 
 
 def _route(body: Body) -> str:

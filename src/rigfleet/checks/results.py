@@ -15,6 +15,7 @@ from pydantic import Field, TypeAdapter, ValidationError
 from rigfleet.checks.bench.driver import Measured
 from rigfleet.checks.bench.load import Load
 from rigfleet.checks.bench.regression import Change
+from rigfleet.checks.files import read_whole
 from rigfleet.checks.verify.suite import Verified
 from rigfleet.domain.failure import Failure
 from rigfleet.domain.text import decode
@@ -68,15 +69,16 @@ _RESULT: TypeAdapter[Any] = TypeAdapter(
 
 
 def read(file: Path) -> Verification | Benchmark:
-    not_ours = Failure(f"{file} is not a result of rigfleet's.", "name one that it has saved.")
+    problem = f"{file} is not a result of rigfleet's, or is damaged."
+    not_ours = Failure(problem, "name a .json file that it has saved, as it was saved.")
     try:
-        document = json.loads(decode(file.read_bytes()))
+        document = json.loads(decode(read_whole(file, not_ours.next_step)))
         found = document["format"]
-    except OSError as error:
-        raise Failure(f"Cannot read {file}: {error.strerror}.", not_ours.next_step) from None
     except (ValueError, LookupError, TypeError, RecursionError):
         raise not_ours from None
-    if found != FORMAT:
+    if not isinstance(found, int) or found < FORMAT:
+        raise not_ours
+    if found > FORMAT:
         problem = f"{file} has format {found}, and this rigfleet reads format {FORMAT}."
         raise Failure(problem, "upgrade rigfleet.")
     try:
@@ -107,7 +109,7 @@ class Archive:
             self.folder.mkdir(exist_ok=True)
             file.write_text(json.dumps(result.as_json(), indent=2) + "\n")
             if chart:
-                file.with_suffix(".svg").write_text(chart, encoding="utf-8")
+                file.with_suffix(".svg").write_text(chart, encoding="utf-8", errors="replace")
         except OSError as error:
             raise Failure(f"Cannot write {file}: {error.strerror}.", "make room there.") from None
         return file

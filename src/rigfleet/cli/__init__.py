@@ -21,7 +21,7 @@ from rigfleet.cli import (
     tunnel,
     verify,
 )
-from rigfleet.cli.terminal import echo
+from rigfleet.cli.terminal import echo, prepare_streams
 from rigfleet.domain.failure import Failure
 
 TASKS = {
@@ -59,6 +59,7 @@ examples.add_to(rigfleet)
 def main() -> None:
     """Every failure exits with 1, bad usage too: 2 is kept for --detailed-exitcode."""
     collector.relax()
+    prepare_streams()
     status: Any = 1
     try:
         status = rigfleet(prog_name="rigfleet", standalone_mode=False)

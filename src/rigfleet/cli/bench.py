@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from rigfleet.cli import hosts, measuring, options
+from rigfleet.cli import hosts, measuring, options, values
 
 MOST_USERS = 256
 
@@ -23,7 +23,7 @@ def _users(context: click.Context, option: click.Parameter, text: str | None) ->
 
 
 def _count(name: str, most: int, help: str) -> Callable[[options.Command], options.Command]:
-    return click.option(name, type=click.IntRange(1, most), metavar="N", help=help)
+    return click.option(name, type=values.count(most), metavar="N", help=help)
 
 
 @click.command()

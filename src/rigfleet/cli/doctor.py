@@ -20,6 +20,13 @@ if TYPE_CHECKING:
 
 PIECE = 1 << 20
 GZIP = b"\x1f\x8b"
+PACKED = {
+    b"\xfd7zXZ": "xzcat",
+    b"\x28\xb5\x2f\xfd": "zstdcat",
+    b"BZh9": "bzcat",
+    b"PK\x03\x04": "unzip -p",
+    b"LPKSHHRH": "journalctl --file",
+}
 LARGEST_ATTACHMENT = 1 << 20
 
 
@@ -60,7 +67,7 @@ def doctor(
 @click.option(
     "-o",
     "--output",
-    type=click.File("w", encoding="utf-8", lazy=True),
+    type=click.File("w", encoding="utf-8", errors="replace", lazy=True),
     default="rigfleet-report.md",
     show_default=True,
     help="Where to write it, or `-`.",
@@ -121,8 +128,14 @@ def _examine(
 
 
 def _pieces(log: BinaryIO) -> Iterator[str]:
-    start = log.peek(2)[:2]  # type: ignore[attr-defined]
-    stream = gzip.GzipFile(fileobj=log) if start == GZIP else log
+    start = log.peek(8)[:8]  # type: ignore[attr-defined]
+    # To find no failure in either of these would be a false comfort.
+    if not start:
+        raise Failure(f"{log.name} is empty.", "check the command that wrote it, and add `2>&1`.")
+    for mark, reader in PACKED.items():
+        if start.startswith(mark):
+            raise Failure(f"{log.name} is not text.", f"pipe `{reader} FILE` to `doctor --log -`.")
+    stream = gzip.GzipFile(fileobj=log) if start.startswith(GZIP) else log
     try:
         piece = stream.read(PIECE)
         decoder = codecs.getincrementaldecoder(encoding_of(piece))(errors="replace")

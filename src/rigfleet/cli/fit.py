@@ -1,39 +1,43 @@
 """`fit`."""
 
-import math
 from typing import Any
 
 import click
 
 from rigfleet.cli import options
-
-POSITIVE = click.IntRange(1, 2**50)
+from rigfleet.cli.values import count, share
 
 
 @click.command()
 @click.argument("model")
 @click.option("--gpu", metavar="NAME|GIB", help="A card, such as 'RTX 3090', or its usable GiB.")
-@click.option("--tp", "tensor_parallel", type=click.IntRange(1, 1024), default=1, help="Default 1.")
 @click.option(
-    "--pp", "pipeline_parallel", type=click.IntRange(1, 1024), default=1, help="Likewise."
+    "--tp",
+    "tensor_parallel",
+    type=count(1024),
+    default=1,
+    help="Cards that share a layer. Default: 1.",
 )
 @click.option(
-    "--context", type=POSITIVE, metavar="TOKENS", help="Default: the longest that is safe."
+    "--pp", "pipeline_parallel", type=count(1024), default=1, help="Pipeline stages. Default: 1."
 )
-@click.option("--max-seqs", type=POSITIVE, metavar="N", help="Default: as in a deploy.")
-@click.option("--max-batched-tokens", type=POSITIVE, metavar="N", help="Default: as in a deploy.")
+@click.option(
+    "--context", type=count(), metavar="TOKENS", help="Default: the longest that is safe."
+)
+@click.option("--max-seqs", type=count(), metavar="N", help="Default: as in a deploy.")
+@click.option("--max-batched-tokens", type=count(), metavar="N", help="Default: as in a deploy.")
 @click.option("--kv-cache-dtype", default="auto", metavar="FORMAT", help="Such as fp8.")
 @click.option(
     "--gpu-memory-utilization",
     "utilization",
-    type=click.FloatRange(0, 1, min_open=True),
+    type=share,
     help="Default: the engine's.",
 )
 @click.option(
-    "--speculative-tokens", type=click.IntRange(0, 1024), default=0, metavar="N", help="For MTP."
+    "--speculative-tokens", type=count(1024, least=0), default=0, metavar="N", help="For MTP."
 )
 @click.option("--prefix-caching/--no-prefix-caching", default=True, help="On by default.")
-@click.option("--weights-bytes", type=POSITIVE, metavar="N", help="In place of the files' sizes.")
+@click.option("--weights-bytes", type=count(), metavar="N", help="In place of the files' sizes.")
 @click.option("--engine-version", metavar="VERSION", help="Of vLLM. Default: as in a deploy.")
 @options.as_json
 def fit(
@@ -48,11 +52,10 @@ def fit(
 
     MODEL is a name on the hub, a folder or a config.json. No weights are downloaded. Without
     --gpu, only the valid tensor-parallel sizes are reported. It exits with 1 if the answer is no.
+    HF_TOKEN gives a token for the hub, and HF_ENDPOINT another hub.
     """
     from rigfleet.cli.fit_report import FitReport
 
-    if math.isnan(settings["utilization"] or 0):  # It is within every range.
-        raise click.BadParameter("not a number.", param_hint="--gpu-memory-utilization")
     report = FitReport(model, gpu, weights_bytes, engine_version, settings)
     if as_json:
         options.print_json(report.as_json())

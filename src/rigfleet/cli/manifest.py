@@ -25,7 +25,7 @@ def init(folder: Path, host: str | None, model: str | None, ssh_config: str | No
     """Write a fleet folder: manifest, inventory, deploy and schema.
 
     Files that exist are left as they are. With --host and --model, the manifest suits that box,
-    which is only looked at.
+    which is only looked at. HF_TOKEN gives a token for the hub, and HF_ENDPOINT another hub.
     """
     from rigfleet.manifest.scaffold import CONTENTS, write_fleet_folder
     from rigfleet.manifest.validation import DEFAULT_MANIFEST

@@ -1,7 +1,6 @@
 """What `verify` and `bench` share: how they are aimed at a service."""
 
 import os
-import re
 import signal
 from collections.abc import Sequence
 from pathlib import Path
@@ -9,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from rigfleet.cli import completion, hosts, options
+from rigfleet.cli import completion, hosts, options, values
 from rigfleet.cli.terminal import echo
 from rigfleet.domain.failure import Failure
 
@@ -20,14 +19,6 @@ if TYPE_CHECKING:
     from rigfleet.domain.settings import Fleet
 
 KEY_VARIABLE = "RIGFLEET_API_KEY"
-SECONDS = {"s": 1, "m": 60, "h": 3600}
-
-
-def duration(text: str) -> float:
-    found = re.fullmatch(r"(\d{1,5}(?:\.\d+)?)([smh])", text)
-    if not (found and float(found[1])):
-        raise ValueError(f"`{text}` is not a duration such as 90s, 10m or 2h.")
-    return float(found[1]) * SECONDS[found[2]]
 
 
 def aiming(command: options.Command) -> options.Command:
@@ -44,7 +35,7 @@ def aiming(command: options.Command) -> options.Command:
         click.option(
             "--timeout",
             "timeout_s",
-            type=duration,
+            type=values.duration,
             default="10m",
             show_default=True,
             help="How long a request may go with no word from the server.",
@@ -65,6 +56,7 @@ def check_aim(limit: Sequence[str], router: bool, url: str | None) -> None:
 
 def subject_at(url: str, model: str | None, timeout_s: float) -> "Subject":
     from rigfleet.checks.subject import at_url
+    from rigfleet.resolve.secrets import optional_key
 
     def leave(number: int, frame: object) -> None:
         """An exception would end one greenlet, and print its traceback."""
@@ -72,7 +64,7 @@ def subject_at(url: str, model: str | None, timeout_s: float) -> "Subject":
         os._exit(1)
 
     signal.signal(signal.SIGINT, leave)
-    return at_url(url, model, os.environ.get(KEY_VARIABLE, "").strip() or None, timeout_s)
+    return at_url(url, model, optional_key(KEY_VARIABLE), timeout_s)
 
 
 def read_fleet(file: Path, additions: dict[str, Any] | None = None) -> "Fleet":

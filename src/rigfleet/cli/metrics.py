@@ -15,7 +15,7 @@ KEY_FILE = "/etc/prometheus/rigfleet.key"
 @click.command()
 @options.manifest
 def metrics(file: Path) -> None:
-    """Print Prometheus's scrape configuration for the router and each replica behind it."""
+    """Print Prometheus's scrape configuration for the router and replicas."""
     hosts.patch_process()
     import yaml
 

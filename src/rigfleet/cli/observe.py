@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from rigfleet.cli import completion, hosts, options
+from rigfleet.cli import completion, hosts, options, values
 from rigfleet.cli.terminal import echo
 from rigfleet.domain.failure import Failure
 
@@ -50,7 +50,12 @@ def status(
 @click.argument("service", required=False, shell_complete=completion.services)
 @options.reaching_hosts
 @click.option(
-    "-n", "--lines", type=click.IntRange(1), default=50, help="How many of the last lines."
+    "-n",
+    "--lines",
+    type=values.count(10**9),
+    default=50,
+    show_default=True,
+    help="How many of the last lines.",
 )
 @click.option("--follow", is_flag=True, help="Keep printing new lines until Ctrl-C.")
 def logs(service: str | None, file: Path, limit: tuple[str, ...], lines: int, follow: bool) -> int:

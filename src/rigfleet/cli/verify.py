@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from rigfleet.cli import hosts, measuring, options
+from rigfleet.cli import hosts, measuring, options, values
 from rigfleet.cli.terminal import echo
 from rigfleet.domain.failure import Failure
 
@@ -30,12 +30,12 @@ Job = Callable[[], "Verified"]
 @click.option(
     "--soak",
     "soak_s",
-    type=measuring.duration,
+    type=values.duration,
     help="Hold conversations for this long, watching errors, speed and memory.",
 )
 @click.option(
     "--context",
-    type=click.IntRange(1, 1 << 24),
+    type=values.count(1 << 24),
     metavar="TOKENS",
     help="How deep to go. Default: the service's limit.",
 )
@@ -90,11 +90,13 @@ def verify(
     if not runs:
         raise Failure("These hosts run no service.", "see `rigfleet status`.")
     result = Verification(service=service or (runs[0].name if url else None), runs=tuple(runs))
-    if as_json:
-        options.print_json(result.as_json())
-    else:
-        _show(result)
-    echo(f"Saved {archive.save(result)}.", err=True)
+    try:
+        if as_json:
+            options.print_json(result.as_json())
+        else:
+            _show(result)
+    finally:  # The terminal may have gone during a soak.
+        echo(f"Saved {archive.save(result)}.", err=True)
     return int(result.has_failed)
 
 

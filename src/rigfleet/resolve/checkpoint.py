@@ -12,13 +12,17 @@ from rigfleet.domain.text import decode
 from rigfleet.engines.interface import Engine
 from rigfleet.manifest.addresses import hub_model
 from rigfleet.resolve.hub import LARGEST_CONFIG, resolve_model
+from rigfleet.resolve.secrets import optional_key
 
 HUB = "https://huggingface.co"
 HUB_VARIABLE, TOKEN_VARIABLE = "HF_ENDPOINT", "HF_TOKEN"
 
 
 def hub_url() -> str:
-    return (os.environ.get(HUB_VARIABLE) or HUB).rstrip("/")
+    url = (os.environ.get(HUB_VARIABLE, "").strip() or HUB).rstrip("/")
+    if not url.startswith(("http://", "https://")):
+        raise Failure(f"{HUB_VARIABLE} is `{url}`, which is not a URL.", "begin it with https://.")
+    return url
 
 
 def model_named(name: str) -> dict[str, Any] | None:
@@ -39,7 +43,7 @@ def read_checkpoint(name: str, engine: Engine) -> tuple[ModelFacts, dict[str, in
             f"There is no file or folder {name}.",
             "name a model on the hub as owner/name, a model's folder, or a config.json.",
         )
-    token = os.environ.get(TOKEN_VARIABLE)
+    token = optional_key(TOKEN_VARIABLE)
     source = Secret("env", TOKEN_VARIABLE) if token else None
     model = HubModel(named["repo"], named.get("revision", "main"), source)
     pin = resolve_model(model, engine, hub_url(), token)

@@ -1,5 +1,6 @@
 """A model's commit, files and configuration, from the Hugging Face hub."""
 
+import errno
 import json
 import re
 from collections.abc import Iterator
@@ -25,6 +26,8 @@ TIMEOUT_S = 30
 RETRIES = 3
 MOST_PAGES = 200
 LARGEST_CONFIG = 50 << 20
+MISSHAPEN = (json.JSONDecodeError, KeyError, TypeError, AttributeError, RecursionError)
+GIVE_TOKEN = "set `model.token: {env: HF_TOKEN}`, or for `fit` and `init` just export HF_TOKEN"
 # Names and hashes become paths on the host, where the download runs as root.
 SAFE_NAME = re.compile(r"(?!(.*/)?\.{0,2}(/|$))[^\x00-\x1f\ud800-\udfff]+")
 SAFE_HASH = re.compile(r"sha256-[0-9a-f]{64}|git-[0-9a-f]{40}")
@@ -38,10 +41,7 @@ def resolve_model(model: HubModel, engine: Engine, hub: str, token: str | None) 
     except errors.HfHubHTTPError as error:
         raise _refused(model, hub, error) from None
     except Exception as error:  # The hub's client has changed its HTTP library, and so its errors.
-        raise Failure(
-            f"Cannot read {model.repo} from {hub}: {str(error) or type(error).__name__}.",
-            "check this machine's network and `mirrors.hub`, and run again.",
-        ) from None
+        raise _unreadable(model, hub, error) from None
 
 
 def _resolve(model: HubModel, engine: Engine, hub: str, token: str | None) -> ModelPin:
@@ -138,6 +138,17 @@ def _file(entry: dict[str, Any]) -> ModelFile:
     return ModelFile(path, size, digest)
 
 
+def _unreadable(model: HubModel, hub: str, error: Exception) -> Failure:
+    why = (str(error) or type(error).__name__).rstrip(".")
+    suspect = "this machine's network and the hub's address (`mirrors.hub`, or HF_ENDPOINT)"
+    if isinstance(error, MISSHAPEN):
+        why = "its answer is not what a model hub sends"
+    elif isinstance(error, OSError) and error.errno in (errno.ENOENT, errno.EISDIR):
+        suspect = "the file that SSL_CERT_FILE names"
+    problem = f"Cannot read {model.repo} from {hub}: {why}."
+    return Failure(problem, f"check {suspect}, and run again.")
+
+
 def _refused(model: HubModel, hub: str, error: errors.HfHubHTTPError) -> Failure:
     status, repo = error.response.status_code, model.repo
     if isinstance(error, errors.RevisionNotFoundError):
@@ -158,12 +169,12 @@ def _refused(model: HubModel, hub: str, error: errors.HfHubHTTPError) -> Failure
         )
     if isinstance(error, errors.GatedRepoError):
         return Failure(
-            f"{repo} is gated, and the manifest gives no token.",
-            f"accept its terms at {hub}/{repo}, and set `model.token: {{env: HF_TOKEN}}`.",
+            f"{repo} is gated, and no token was given.",
+            f"accept its terms at {hub}/{repo}, and {GIVE_TOKEN}.",
         )
     if status in (401, 403, 404):
         return Failure(
             f"The hub has no model {repo}, or keeps it private (HTTP {status}).",
-            "check the name in `model`. A private model needs `model.token`.",
+            f"check its name. For a private model, {GIVE_TOKEN}.",
         )
     return Failure(f"The hub answered HTTP {status} for {repo}.", "try again later.")

@@ -166,10 +166,10 @@ class Driver:
 
     def _warnings(self, levels: Sequence[Level]) -> Iterator[str]:
         load = self._load
-        if self._controller_load > BUSY_CONTROLLER:
-            yield "this machine could barely keep up, so the server may be faster than it seems"
         if not (answered := [level for level in levels if level.output_tokens]):
             return
+        if self._controller_load > BUSY_CONTROLLER:
+            yield "this machine could barely keep up, so the server may be faster than it seems"
         level = answered[-1]
         if level.prompt_tokens is None:
             yield "the server counts no tokens, so each piece of a stream was taken for one"

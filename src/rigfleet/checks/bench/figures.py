@@ -4,8 +4,14 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import pairwise
 from statistics import fmean, median, quantiles
+from typing import Annotated
+
+from pydantic import Field, NonNegativeInt, PositiveInt
 
 from rigfleet.checks.client import Reply
+
+# The bounds are for a saved result, which may have been edited.
+Figure = Annotated[float, Field(ge=0, lt=1e15)]
 
 
 @dataclass
@@ -20,35 +26,35 @@ class Sample:
 
 @dataclass(frozen=True)
 class Latency:
-    median: float
-    p95: float
+    median: Figure
+    p95: Figure
 
 
 @dataclass(frozen=True)
 class Pass:
     """Kept, since the spread between passes is the noise."""
 
-    total_tokens_per_s: float
-    first_token_ms: float | None
-    between_tokens_ms: float | None
+    total_tokens_per_s: Figure
+    first_token_ms: Figure | None
+    between_tokens_ms: Figure | None
 
 
 @dataclass(frozen=True)
 class Level:
-    users: int
-    requests: int
-    errors: int
+    users: PositiveInt
+    requests: PositiveInt
+    errors: NonNegativeInt
     first_error: str | None
     first_token_ms: Latency | None
     between_tokens_ms: Latency | None
-    total_tokens_per_s: float
-    user_tokens_per_s: float | None
+    total_tokens_per_s: Figure
+    user_tokens_per_s: Figure | None
     prompt_tokens: float | None
     output_tokens: float | None
     cached_tokens: float | None
     """These three are means over the requests."""
     peak_gpu_bytes: Mapping[str, int]
-    passes: tuple[Pass, ...]
+    passes: Annotated[tuple[Pass, ...], Field(min_length=1)]
 
 
 def level_of(users: int, samples: Sequence[Sample]) -> Level:

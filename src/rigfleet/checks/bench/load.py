@@ -12,6 +12,7 @@ from typing import Annotated, Any
 from pydantic import Field, PositiveInt
 
 from rigfleet.checks.client import BadReply, Body, Client, chat
+from rigfleet.checks.files import read_whole
 from rigfleet.checks.prompts import NONCE_WORDS, Ruler, nonce, words
 from rigfleet.domain.failure import Failure
 from rigfleet.domain.text import decode
@@ -45,10 +46,7 @@ class OwnPrompts:
 
     @classmethod
     def read(cls, file: Path) -> "OwnPrompts":
-        try:
-            content = file.read_bytes()
-        except OSError as error:
-            raise Failure(f"Cannot read {file}: {error.strerror}.", "name a JSONL file.") from None
+        content = read_whole(file, "name a JSONL file.")
         lines = enumerate(decode(content).split("\n"), start=1)
         bodies = [_body(line, f"{file}:{number}") for number, line in lines if line.strip()]
         if not bodies:
@@ -106,6 +104,8 @@ def _completion(text: str) -> dict[str, Any]:
 def _body(line: str, where: str) -> Body:
     try:
         body = json.loads(line)
+        # Python reads NaN and half of a character, and no request can hold them.
+        json.dumps(body, allow_nan=False, ensure_ascii=False).encode()
     except (ValueError, RecursionError):
         raise Failure(f"{where}: this line is not JSON.", f"write it as {EXAMPLE}.") from None
     if not (isinstance(body, dict) and (_is_chat(body) or _is_completion(body))):

@@ -5,6 +5,7 @@ from contextlib import suppress
 
 from rigfleet.checks.client import BadReply, Client, Reply, chat
 from rigfleet.checks.subject import Subject
+from rigfleet.checks.verify import buffering
 from rigfleet.checks.verify.outcome import Skip, excerpt
 from rigfleet.onhost import ready
 
@@ -78,9 +79,8 @@ class Basics:
         own = self._own
         question = own["body"] if own else {"prompt": ready.PROMPT}
         limit = self._greedy["max_tokens"] if own else STREAMED_TOKENS
-        reply = self._client.stream(
-            {"max_tokens": limit, **question, "temperature": 0, "stream": True}
-        )
+        request = {"max_tokens": limit, **question, "temperature": 0, "stream": True}
+        reply = self._client.stream(request)
         if own and own["expect"] not in reply.reasoning + reply.text + str(reply.tool_names):
             raise BadReply(f"streamed {excerpt(reply.text)}, without {own['expect']!r}")
         # A model that has a request of its own may be one that cannot count.
@@ -88,6 +88,9 @@ class Basics:
             raise BadReply(f"streamed {excerpt(reply.text)} after {ready.PROMPT!r}")
         if len(reply.arrivals) == 1 and reply.output_tokens > STREAMED_TOKENS // 2:
             raise BadReply(f"sent all {reply.output_tokens} tokens in one piece")
+        if buffering.is_burst(reply):
+            tokens = min(4 * STREAMED_TOKENS, self._greedy["max_tokens"])
+            buffering.check_not_held(self._client, request, tokens)
         return f"sent {reply.output_tokens} tokens in {len(reply.arrivals)} pieces, and ended well"
 
     def tools(self) -> str:
