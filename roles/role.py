@@ -86,6 +86,7 @@ class Target:
 
     def _probe(self) -> Snapshot | NoPython:
         self.last_seen = None  # If this fails, we no longer know.
+        whole_before = set(self.whole_weights)  # A download may end while the probe is under way.
         seen = self.helper.probe(self.host, self.resolver.salt, self._deep)
         if isinstance(seen, Snapshot):
             if self._deep:
@@ -93,7 +94,8 @@ class Target:
             weights = {id: self.suspects.get(id, files) for id, files in seen.store.weights.items()}
             seen = replace(seen, store=replace(seen.store, weights=weights))
             self.addresses = seen.addresses
-            self.whole_weights = {id for id, damaged in weights.items() if not damaged}
+            self.whole_weights -= whole_before
+            self.whole_weights |= {id for id, damaged in weights.items() if not damaged}
         self.last_seen, self._deep = seen, False
         return seen
 

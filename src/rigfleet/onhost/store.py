@@ -7,6 +7,7 @@ import hashlib
 import json
 import re
 import shutil
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -21,7 +22,7 @@ VERIFIED_AT = 1_000_000_000
 
 def survey(data: DataDir, deep: bool = False) -> dict[str, Any]:
     return {
-        "blobs": {blob.stem: blob.stat().st_size for blob in data.blobs.glob("*")},
+        "blobs": {blob.stem: _received(blob) for blob in data.blobs.glob("*")},
         "weights": {
             listing.stem: _damaged(listing.with_suffix(""), read_json(listing), deep)
             for listing in data.weights.glob("[!.]*.json")
@@ -100,6 +101,14 @@ def _facts(files: dict[str, Path]) -> dict[str, Any]:
 def new_hash(name: str, size: int) -> Any:
     """The kind of hash that a blob of this name is known by."""
     return hashlib.sha1(b"blob %d\0" % size) if name.startswith("git-") else hashlib.sha256()
+
+
+def _received(blob: Path) -> int:
+    """A download that is running may have finished or discarded it since it was listed."""
+    for file in (blob, blob.with_suffix("")):
+        with suppress(FileNotFoundError):
+            return file.stat().st_size
+    return 0
 
 
 def _damaged(folder: Path, listing: Any, deep: bool) -> list[str]:

@@ -96,10 +96,13 @@ class Rig:
         with self.failing_alone():
             if isinstance(self.next_step(role, phase), Deferred):
                 self._look_again()  # It may have waited for another host.
-            while step := self.next_step(role, phase):
-                self._perform(step)
-                if phase == "prune":
-                    break  # What Docker would not delete is left for the next time.
+            due = [step for step in self.plan.due(phase) if step.role in self.roles]
+            if companions := side_by_side.companions_of(role.name, due):
+                with side_by_side.beside(companions, self._hand_to_role) as perform:
+                    self._work_through(role, phase, perform)
+                self._look_again()
+            else:
+                self._work_through(role, phase, self._hand_to_role)
 
     def check_staged(self) -> None:
         if not self.switched and (undone := self.plan.due("stage")):
@@ -114,7 +117,8 @@ class Rig:
     def change_in_gate(self, step: Step) -> None:
         self.switched = True
         with self._draining_for(step):
-            self._perform(step)
+            self._hand_to_role(step)
+            self._look_again()
 
     def rounds(self) -> list[list[Part]]:
         steps = [step for step in self.plan.steps if isinstance(step, Part)]
@@ -177,11 +181,13 @@ class Rig:
             return self.draining(self.target.snapshot.serving, spares_last=True)
         return nullcontext()
 
-    def _perform(self, step: Step) -> None:
-        due = [each for each in self.plan.due("stage") if each.role in self.roles]
-        side_by_side.travel(side_by_side.lanes_from(step, due), self._hand_to_role)
-        # An exit status is no proof, and later steps need what this one brought.
-        self._look_again()
+    def _work_through(self, role: Role, phase: Phase, perform: side_by_side.Perform) -> None:
+        while step := self.next_step(role, phase):
+            perform(step)
+            # An exit status is no proof, and later steps need what this one brought.
+            self._look_again()
+            if phase == "prune":
+                break  # What Docker would not delete is left for the next time.
 
     def _hand_to_role(self, step: Step) -> None:
         if isinstance(step, NeedsRank):

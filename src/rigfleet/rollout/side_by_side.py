@@ -1,43 +1,60 @@
-"""A host's images and its weights come from different servers, and so arrive at the same time."""
+"""A host's weights arrive while it gets Docker and its images, which leave the link half idle."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 
 import gevent
 
 from rigfleet.planner.steps import FetchWeights, PullImage, Step
 
-Lane = list[Step]
-"""Steps that follow one another."""
+Perform = Callable[[Step], None]
 
 
-def lanes_from(step: Step, due: Sequence[Step]) -> list[Lane]:
-    """The step, and what goes with it. By a host's first pull, its model is known to fit."""
-    weights: Lane = [each for each in due if isinstance(each, FetchWeights)]
-    if not (isinstance(step, PullImage) and weights):
-        return [[step]]
-    return [[each for each in due if isinstance(each, PullImage)], weights]
+def companions_of(role: str, due: Sequence[Step]) -> list[Step]:
+    """No sooner than this, since only the driver can tell whether a model fits the cards."""
+    roles = {step.role for step in due}
+    if role != "docker" or role not in roles or roles & {"base", "driver"}:
+        return []
+    return [step for step in due if isinstance(step, FetchWeights)]
 
 
-def travel(lanes: Sequence[Lane], perform: Callable[[Step], None]) -> None:
-    """The first lane to fail stops the others, so that the user need not wait to hear of it."""
+@contextmanager
+def beside(companions: Sequence[Step], perform: Perform) -> Iterator[Perform]:
+    """Do the companions in the background, and yield how to do a step beside them.
 
-    def follow(lane: Lane) -> Exception | None:
+    A failure on either side stops the other, so that the user need not wait to hear of it. But
+    only a download is ever cut short: any other step, such as apt's, is left to finish.
+    """
+
+    def follow(steps: Sequence[Step]) -> Exception | None:
         try:
-            for step in lane:
+            for step in steps:
                 perform(step)
-        except Exception as error:  # Raised below. Left here, gevent would print it as well.
+        except Exception as error:  # Raised by `_join`. Left here, gevent would print it as well.
             return error
         return None
 
-    if len(lanes) == 1:
-        for step in lanes[0]:
+    def perform_beside(step: Step) -> None:
+        if background.ready():
+            _join(background)
+        if not isinstance(step, PullImage):
             perform(step)
-        return
-    greenlets = [gevent.spawn(follow, lane) for lane in lanes]
+            return
+        pull = gevent.spawn(follow, [step])
+        try:
+            _join(*gevent.wait([background, pull], count=1))
+            _join(pull)
+        finally:
+            pull.kill()
+
+    background = gevent.spawn(follow, companions)
     try:
-        with gevent.iwait(greenlets) as ending:
-            for ended in ending:
-                if error := ended.get():
-                    raise error
+        yield perform_beside
+        _join(background)
     finally:
-        gevent.killall(greenlets)
+        background.kill()
+
+
+def _join(greenlet: gevent.Greenlet) -> None:
+    if error := greenlet.get():
+        raise error
