@@ -1,6 +1,7 @@
 """pyinfra's SSH connector, with ssh_config's strictness, jump hosts and errors that lead on."""
 
 import logging
+import shlex
 import socket
 import threading
 from collections.abc import Iterator
@@ -59,6 +60,8 @@ class RigConnector(SSHConnector):
         kwargs = super().make_paramiko_kwargs() | {"transport_factory": _transport}
         if jump := self.host.data.get("rigfleet_jump"):
             kwargs["sock"] = self._through(jump)
+        elif not self._ssh_config().keys() & {"proxyjump", "proxycommand"}:
+            _refuse_malformed(self._destination()[0])
         return kwargs
 
     def _through(self, jump: str) -> paramiko.Channel:
@@ -104,10 +107,16 @@ class RigConnector(SSHConnector):
                 "set that `Port` in ssh_config, or name the jump host in `ssh.jump`.",
             )
 
+    def _as_command(self) -> str:
+        flags = {"-F": "ssh_config_file", "-l": "ssh_user", "-p": "ssh_port", "-i": "ssh_key"}
+        values = {flag: self.data.get(key) for flag, key in flags.items()}
+        values["-J"] = self.host.data.get("rigfleet_jump")
+        words = [str(word) for pair in values.items() if pair[1] for word in pair]
+        return shlex.join(["ssh", *words, self.data["ssh_hostname"]])
+
     def _explain(self, error: BaseException) -> Failure:
         address, port = self._destination()
-        config_file = self.data["ssh_config_file"]
-        ssh = f"ssh {f'-F {config_file} ' if config_file else ''}{self.data['ssh_hostname']}"
+        ssh = self._as_command()
         if isinstance(error, paramiko.BadHostKeyException):
             known = self._known_hosts()
             entry = address if port == 22 else f"'[{address}]:{port}'"
@@ -144,6 +153,7 @@ def _jump_host(jump: str, config_file: str | None) -> SSHClient:
     hostname, options = SSHClient.derive_shorthand(
         get_ssh_config(config_file) or paramiko.SSHConfig(), jump
     )
+    _refuse_malformed(hostname)
     client = SSHClient()
     client.connect(
         hostname,
@@ -163,6 +173,15 @@ def _lookup(name: str, config_file: str | None) -> dict[str, Any]:
     except Exception as error:  # pyinfra raises a bare one for an Include that loops.
         problem = f"Cannot read {config_file or '~/.ssh/config'}: {error}."
         raise Failure(problem, "mend it, or name another file in `ssh.config`.") from None
+
+
+def _refuse_malformed(name: str) -> None:
+    """Before gevent's resolver does, which prints a traceback."""
+    try:
+        name.encode("idna")
+    except UnicodeError:
+        problem = f"`{name}` is not a DNS name."
+        raise Failure(problem, "correct it in the manifest or in ssh_config.") from None
 
 
 def _strictness(config: dict[str, Any]) -> str:
