@@ -49,6 +49,7 @@ def test_with_no_host_hub_or_registry_in_reach(fleet, command):
 def test_each_hosts_bad_ssh_settings_fail_that_host_with_the_cause(fleet):
     folder = fleet.manifest.parent
     files = {"loop": b"Include loop", "port": b"Port abc", "word": b"what", "binary": b"\xff"}
+    files["name"] = b"HostName a..example"
     files["proxy"] = f"ProxyJump {CLOSED}".encode()
     for name, content in files.items():
         (folder / name).write_bytes(content)
@@ -65,6 +66,9 @@ def test_each_hosts_bad_ssh_settings_fail_that_host_with_the_cause(fleet):
         "Invalid private key": {"key": "key.pub"},
         "by a proxy, and not on port": {"config": "proxy"},
         "the jump host": {"jump": CLOSED},
+        "`a..example` is not a DNS name": {"config": "name"},
+        "`b..example` is not a DNS name": {"jump": "b..example"},
+        "`ssh -F /dev/null -l ops -p 1 127.0.0.1` should work": {"user": "ops"},
     }
     hosts = {f"h{n}": {"address": CLOSED, "ssh": ssh} for n, ssh in enumerate(cases.values())}
     fleet.write(defaults={"ssh": {"config": "/dev/null"}}, hosts=hosts)
@@ -146,3 +150,17 @@ def test_a_key_that_no_header_can_carry_is_refused_and_not_shown(fleet, variable
     output = fleet.rigfleet(*command.split()).failed().output
     assert "has several lines" in output
     assert "s3cret" not in output
+
+
+@pytest.mark.parametrize("hub", ["hub.example", "http://a..example", "http://127.0.0.1:65537"])
+def test_a_mistyped_hub_is_refused(fleet, hub):
+    fleet.env = {"HF_ENDPOINT": hub}
+    assert "HF_ENDPOINT" in fleet.rigfleet("fit", "a/b").failed().stderr
+
+
+@pytest.mark.parametrize("output", ["/dev/full", "absent/report.md"])
+def test_a_report_that_cannot_be_written_is_not_said_to_be(fleet, output):
+    fleet.write(hosts={"a": {"address": CLOSED, "ssh": {"config": "/dev/null"}}})
+    said = fleet.rigfleet("report", "-o", output).failed().stderr
+    assert f"Cannot write {output}" in said
+    assert "Wrote" not in said

@@ -130,6 +130,7 @@ def test_a_tag_resolves_to_its_index_with_each_build(registry):
         ("{}/acme/private:v1", "does not exist, or is private"),
         (f"{{}}/acme/engine@{DIGEST}", "did not describe"),
         *((f"{{}}/acme/engine:{t}", "did not describe") for t in ("circle", "list", "odd", "huge")),
+        ("a..example/acme/engine:v1", "is not a registry's address"),
         ("127.0.0.1:1/acme/engine:v1", "Cannot reach the registry"),
     ],
 )

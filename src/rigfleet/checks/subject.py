@@ -10,6 +10,7 @@ import httpx
 
 from rigfleet.checks.client import BadReply, Client, Endpoint
 from rigfleet.domain.failure import Failure
+from rigfleet.resolve.urls import is_usable
 
 ROUTE = re.compile(r"(/v1(/models|/embeddings|(/chat)?/completions)?)?/*$")
 
@@ -55,8 +56,9 @@ class Subject:
 
 def at_url(url: str, model: str | None, key: str | None, timeout_s: float) -> Subject:
     """A server that is in no manifest. Without `model`, it must serve only one."""
-    if not (parts := _parts_of(url)):
+    if not is_usable(url):
         raise Failure(f"`{url}` is not a URL.", "write it like http://127.0.0.1:8000/v1.")
+    parts = httpx.URL(url)
     base, place = ROUTE.sub("", url), parts.netloc.decode()
 
     def endpoint(model: str) -> Endpoint:
@@ -73,13 +75,3 @@ def at_url(url: str, model: str | None, key: str | None, timeout_s: float) -> Su
             raise Failure("Which model?", f"name one of: {', '.join(listed) or 'there is none'}.")
         model = listed[0]
     return Subject(model, place, (endpoint(model),))
-
-
-def _parts_of(url: str) -> httpx.URL | None:
-    """None if it can lead nowhere. The system would take a port past the last for another one."""
-    with suppress(httpx.InvalidURL, UnicodeError):
-        parts = httpx.URL(url)
-        has_host = parts.host and parts.raw_host.decode().encode("idna")
-        if parts.scheme in ("http", "https") and has_host and 0 < (parts.port or 80) < 1 << 16:
-            return parts
-    return None

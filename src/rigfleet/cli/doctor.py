@@ -67,7 +67,7 @@ def doctor(
 @click.option(
     "-o",
     "--output",
-    type=click.File("w", encoding="utf-8", errors="replace", lazy=True),
+    type=click.Path(dir_okay=False, allow_dash=True),
     default="rigfleet-report.md",
     show_default=True,
     help="Where to write it, or `-`.",
@@ -79,7 +79,7 @@ def doctor(
     metavar="FILE",
     help="A log or notes, to add with the same things removed.",
 )
-def report(file: Path, limit: tuple[str, ...], output: Any, attach: tuple[BinaryIO, ...]) -> int:
+def report(file: Path, limit: tuple[str, ...], output: str, attach: tuple[BinaryIO, ...]) -> int:
     """Write one Markdown page for a forum or a bug report.
 
     It includes the latest results of `verify` and `bench`.
@@ -93,14 +93,25 @@ def report(file: Path, limit: tuple[str, ...], output: Any, attach: tuple[Binary
 
         visits: dict[str, page.Visit] = {}
         session.each(lambda rig: visits.update({rig.target.host.name: page.visit(rig.target)}))
-        output.write(
-            page.report(session.rigs, visits, _latest_results(file), list(map(decode, attached)))
-        )
+        text = page.report(session.rigs, visits, _latest_results(file), list(map(decode, attached)))
         for name, rig in session.rigs.items():
             if rig.failure:
                 echo(f"{name}: {rig.failure}", "red", err=True)
-        echo(f"Wrote {output.name}. Read it before you post it.", err=True)
+        _write(text.encode(errors="replace"), output)
         return int(session.failed)
+
+
+def _write(page: bytes, output: str) -> None:
+    if output == "-":
+        click.echo(page, nl=False)
+        echo("Read it before you post it.", err=True)
+        return
+    try:
+        Path(output).write_bytes(page)
+    except OSError as error:
+        problem = f"Cannot write {output}: {error.strerror}."
+        raise Failure(problem, "name another place with --output.") from None
+    echo(f"Wrote {output}. Read it before you post it.", err=True)
 
 
 def _latest_results(manifest: Path) -> list["Verification | Benchmark"]:

@@ -38,9 +38,13 @@ def tunnel(service: str | None, file: Path, limit: tuple[str, ...], port: int | 
         for name, rig in session.rigs.items():
             if rig.failure:
                 echo(f"{name}: {rig.failure}", "red", err=True)
+        if not lines and session.failed:
+            return 1
         if not lines:
-            raise Failure("No such service runs on these hosts.", "see `rigfleet status`.")
+            problem = f"{service or 'No service'} is {'not ' if service else ''}running there."
+            raise Failure(problem, "see `rigfleet status`.")
         echo("\n".join(lines))
+        echo("The tunnel is open until Ctrl-C.", err=True)
         Event().wait()
         return 0
 

@@ -19,10 +19,7 @@ HUB_VARIABLE, TOKEN_VARIABLE = "HF_ENDPOINT", "HF_TOKEN"
 
 
 def hub_url() -> str:
-    url = (os.environ.get(HUB_VARIABLE, "").strip() or HUB).rstrip("/")
-    if not url.startswith(("http://", "https://")):
-        raise Failure(f"{HUB_VARIABLE} is `{url}`, which is not a URL.", "begin it with https://.")
-    return url
+    return (os.environ.get(HUB_VARIABLE, "").strip() or HUB).rstrip("/")
 
 
 def model_named(name: str) -> dict[str, Any] | None:

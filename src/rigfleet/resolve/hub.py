@@ -8,19 +8,25 @@ from fnmatch import fnmatchcase
 from typing import Any
 from urllib.parse import quote, urlsplit
 
-from huggingface_hub import errors, hf_hub_url
-from huggingface_hub.utils import (
-    build_hf_headers,
-    hf_raise_for_status,
-    http_backoff,
-    http_stream_backoff,
-)
-
 from rigfleet.domain.failure import Failure
 from rigfleet.domain.pins import ModelFacts, ModelFile, ModelPin
 from rigfleet.domain.settings import HubModel
 from rigfleet.engines.interface import Engine
 from rigfleet.onhost import gguf
+from rigfleet.resolve.urls import is_usable
+
+try:
+    from huggingface_hub import errors, hf_hub_url
+    from huggingface_hub.utils import (
+        build_hf_headers,
+        hf_raise_for_status,
+        http_backoff,
+        http_stream_backoff,
+    )
+except ValueError as error:  # It reads its variables as it is imported.
+    raise Failure(
+        f"The hub's client cannot start: {error}.", "check HF_ENDPOINT and the other HF_ variables."
+    ) from None
 
 TIMEOUT_S = 30
 RETRIES = 3
@@ -34,6 +40,9 @@ SAFE_HASH = re.compile(r"sha256-[0-9a-f]{64}|git-[0-9a-f]{40}")
 
 
 def resolve_model(model: HubModel, engine: Engine, hub: str, token: str | None) -> ModelPin:
+    if not is_usable(hub):
+        problem = f"The hub's address, `{hub}`, is not a URL."
+        raise Failure(problem, "correct `mirrors.hub`, or HF_ENDPOINT.")
     try:
         return _resolve(model, engine, hub, token)
     except Failure:

@@ -13,6 +13,7 @@ import httpx
 from rigfleet.domain.failure import Failure
 from rigfleet.domain.pins import ImageBuild, ImagePin
 from rigfleet.resolve.image_name import DOCKER_HUB, ImageName, Login
+from rigfleet.resolve.urls import is_usable
 
 DOCKER_HUB_API = "registry-1.docker.io"
 ARCHITECTURES = ("amd64", "arm64")
@@ -28,6 +29,8 @@ MANIFEST_TYPES = (
 
 def resolve_image(text: str, insecure: bool = False, login: Login | None = None) -> ImagePin:
     name = ImageName.parse(text)
+    if not is_usable(f"https://{name.registry}"):
+        raise Failure(f"`{name.registry}` is not a registry's address.", "correct `image`.")
     # Docker itself makes this exception for loopback.
     insecure = insecure or bool(re.fullmatch(r"(localhost|127[.\d]+)(:\d+)?", name.registry))
     try:
