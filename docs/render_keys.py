@@ -25,6 +25,10 @@ SECTIONS = {
 }
 
 
+def spelt(value: object) -> str:
+    return str(value).lower() if isinstance(value, bool) else str(value)
+
+
 def render() -> str:
     page = INTRODUCTION
     for heading, pointer in SECTIONS.items():
@@ -36,7 +40,7 @@ def render() -> str:
 def _rows(rule: dict[str, Any], prefix: str) -> Iterator[str]:
     for key, entry in rule.get("properties", {}).items():
         entry = follow(entry)
-        default = f"`{str(entry['default']).lower()}`" if "default" in entry else ""
+        default = f"`{spelt(entry['default'])}`" if "default" in entry else ""
         items = entry.get("items", {})
         choices = [f"`{each}`" for each in items.get("enum", [])]
         meaning = entry["description"] + (f" Choices: {', '.join(choices)}." if choices else "")

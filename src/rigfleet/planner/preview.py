@@ -14,7 +14,8 @@ from rigfleet.planner.layout.host import lay_out
 def preview(host: Host, model: ModelPin, seen: Snapshot | NoPython) -> Iterator[str]:
     (service,) = host.services
     if isinstance(seen, NoPython) or not (seen.gpus or service.device == "cpu"):
-        yield "They are settled once the first deploy has installed Python and a driver."
+        missing = "Python and any driver" if isinstance(seen, NoPython) else "a driver"
+        yield f"They are settled once the first deploy has installed {missing}."
         yield "That may take a reboot, which `reboot: allow` on the host permits."
         return
     demand = Demand.of(service, model.facts, {file.path: file.size for file in model.files})
