@@ -6,7 +6,7 @@ ROOT_PYTEST := $(AS_ROOT) $(BIN)/python -B -m pytest -p no:cacheprovider --durat
 # These run alone, since they check that a lab leaves nothing behind on the whole machine.
 DEMO_TESTS := tests/lab/test_demo.py tests/lab/real_engines
 
-.PHONY: demo check test soak dkms bench
+.PHONY: demo check test soak dkms fresh bench
 
 demo: .venv/installed
 	$(BIN)/rigfleet demo
@@ -23,7 +23,7 @@ test: check
 	@echo "The other tests run as root. If they are missing, apt installs the lab's packages, gcc,"
 	@echo "rpm and vagrant (docs/lab.md). vLLM's source, CPU PyTorch and llama.cpp, which needs"
 	@echo "micromamba, are downloaded to a cache."
-	$(ROOT_PYTEST) -n 3 --dist loadfile -m "(lab or network) and not (soak or dkms)" \
+	$(ROOT_PYTEST) -n 3 --dist loadfile -m "(lab or network) and not (soak or dkms or fresh)" \
 		$(addprefix --ignore ,$(DEMO_TESTS))
 	$(ROOT_PYTEST) $(DEMO_TESTS)
 
@@ -32,6 +32,9 @@ soak: .venv/installed
 
 dkms: .venv/installed
 	$(ROOT_PYTEST) -m dkms
+
+fresh: .venv/installed
+	$(ROOT_PYTEST) -s -m fresh
 
 # For some of them, or for more rounds: make bench ONLY="unchanged weights" ROUNDS=5
 bench: .venv/installed
@@ -45,7 +48,7 @@ bench: .venv/installed
 		{ echo "rigfleet needs Python 3.11 or later: make PYTHON=python3.12 ..."; exit 1; }
 	@$(PYTHON) -c 'import ensurepip' 2>/dev/null || \
 		{ echo "Installing python3-venv with apt."; \
-		  $(AS_ROOT) sh -c 'apt-get update && apt-get install -y python3-venv'; }
+		  $(AS_ROOT) sh -c 'apt-get update -qq && apt-get install -qqy python3-venv' >/dev/null; }
 	@echo "Installing rigfleet and its development tools into .venv."
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev]'

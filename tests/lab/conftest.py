@@ -1,3 +1,8 @@
+import subprocess
+import sys
+import venv
+from pathlib import Path
+
 import pytest
 
 from rigfleet.lab import machine
@@ -8,6 +13,7 @@ from tests.standins.hub import Hub
 from tests.support.fleet import LabFleet
 from tests.support.ssh import Box
 
+ROOT = Path(__file__).parents[2]
 WITH_DOCKER = ("docker.io", "docker-cli", "nftables", "gpg")
 
 
@@ -87,3 +93,27 @@ def gpu_fleet(new_fleet, vendors, lab_hub):
 @pytest.fixture
 def fleet(new_fleet):
     return new_fleet()
+
+
+@pytest.fixture(scope="session")
+def wheel(tmp_path_factory):
+    """`build` makes the sdist, and then the wheel from that."""
+    folder = tmp_path_factory.mktemp("dist")
+    subprocess.run([sys.executable, "-m", "build", "--outdir", folder, ROOT], check=True)
+    return next(folder.glob("*.whl"))
+
+
+@pytest.fixture(scope="session")
+def install(tmp_path_factory, wheel):
+    """Into one new environment, which has only what rigfleet declares. Returns its `bin`."""
+    folder = tmp_path_factory.mktemp("venv")
+    venv.create(folder)
+    pip = [sys.executable, "-m", "pip", "--python", folder / "bin/python", "install", "--quiet"]
+    pins = ["--constraint", ROOT / "constraints.txt"]
+    subprocess.run([*pip, "--no-compile", *pins, wheel], check=True)
+
+    def install(source):
+        subprocess.run([*pip, "--no-compile", "--force-reinstall", "--no-deps", source], check=True)
+        return folder / "bin"
+
+    return install

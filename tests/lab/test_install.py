@@ -1,8 +1,6 @@
 """rigfleet as a user installs it, far from the checkout, on a host whose Python is 3.9."""
 
 import subprocess
-import sys
-import venv
 import zipfile
 from pathlib import Path
 
@@ -24,30 +22,6 @@ IMPORT_ALL = (
 @pytest.fixture(scope="module")
 def box(boot):
     return boot(old_python.make_it_the_hosts)
-
-
-@pytest.fixture(scope="module")
-def wheel(tmp_path_factory):
-    """`build` makes the sdist, and then the wheel from that."""
-    folder = tmp_path_factory.mktemp("dist")
-    subprocess.run([sys.executable, "-m", "build", "--outdir", folder, ROOT], check=True)
-    return next(folder.glob("*.whl"))
-
-
-@pytest.fixture(scope="module")
-def install(tmp_path_factory, wheel):
-    """Into one new environment, which has only what rigfleet declares. Returns its `bin`."""
-    folder = tmp_path_factory.mktemp("venv")
-    venv.create(folder)
-    pip = [sys.executable, "-m", "pip", "--python", folder / "bin/python", "install", "--quiet"]
-    pins = ["--constraint", ROOT / "constraints.txt"]
-    subprocess.run([*pip, "--no-compile", *pins, wheel], check=True)
-
-    def install(source):
-        subprocess.run([*pip, "--no-compile", "--force-reinstall", "--no-deps", source], check=True)
-        return folder / "bin"
-
-    return install
 
 
 def test_the_wheel_has_every_file_of_the_package(wheel):

@@ -4,6 +4,7 @@ import hashlib
 import io
 import os
 import re
+import shutil
 import subprocess
 import sys
 import tarfile
@@ -17,67 +18,62 @@ from filelock import FileLock
 from rigfleet.lab.cpu_image import install_torch
 from tests.support.availability import unavailable
 
+ROOT = Path(__file__).parents[2]
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "rigfleet-tests"
 SDIST = "vllm-0.22.0"
 SDIST_SHA256 = "6d41581a9e5288cd69278518a550c6d7ce510ae27a506556a3427d01284be7fe"
 MARLIN = "model_executor/kernels/linear/mixed_precision/marlin.py"
+TORCH_LIBRARIES = ("numpy==2.3.5", "sympy==1.14.0", "networkx==3.6.1", "regex==2026.12.23")
 
 
 def stock_vllm():
     """The `vllm` package of release 0.22.0."""
-    folder = CACHE / SDIST
-    with FileLock(f"{folder}.lock"):
-        if not folder.exists():
-            with tarfile.open(fileobj=io.BytesIO(_download_sdist())) as tar:
-                wanted = [m for m in tar if m.name.startswith(f"{SDIST}/vllm/") and m.isfile()]
-                tar.extractall(CACHE / "unpacking", wanted)
-            (CACHE / "unpacking" / SDIST).rename(folder)
-    return folder / "vllm"
+
+    def unpack(folder):
+        with tarfile.open(fileobj=io.BytesIO(_download_sdist())) as tar:
+            wanted = [m for m in tar if m.name.startswith(f"{SDIST}/vllm/") and m.isfile()]
+            tar.extractall(folder, wanted)
+
+    return _cached(f"sdist-{SDIST}", unpack) / SDIST / "vllm"
 
 
 def cpu_torch():
     """A folder to put on sys.path, so that `make check` need not install PyTorch."""
     python = f"{sys.version_info.major}.{sys.version_info.minor}"
-    site = CACHE / f"torch-{python}"
-    if not site.exists():
-        partial = CACHE / "torch.partial"
-        subprocess.run(["rm", "-rf", partial], check=True)
-        install_torch(partial, python)
-        libraries = ["numpy==2.3.5", "sympy==1.14.0", "networkx==3.6.1", "regex==2026.12.23"]
-        pip = [sys.executable, "-m", "pip", "install", "--quiet", "--target", partial]
-        subprocess.run([*pip, *libraries], check=True)
-        partial.rename(site)
-    return site
+
+    def install(site):
+        install_torch(site, python)
+        _pip_install(site, *TORCH_LIBRARIES)
+
+    return _cached(f"torch-{python}", install)
 
 
 def controller_libraries(python):
     """rigfleet's own dependencies, for another version of Python."""
-    root = Path(__file__).parents[2]
-    pins = hashlib.sha256((root / "constraints.txt").read_bytes()).hexdigest()[:8]
-    site = CACHE / f"controller-{python}-{pins}"
-    if not site.exists():
-        needs = tomllib.loads((root / "pyproject.toml").read_text())["project"]["dependencies"]
-        partial = CACHE / "controller.partial"
-        subprocess.run(["rm", "-rf", partial], check=True)
-        pip = [
-            sys.executable,
-            "-m",
-            "pip",
-            "install",
-            "--quiet",
-            "--no-compile",
-            "--target",
-            partial,
-        ]
-        options = [
-            f"--python-version={python}",
-            "--only-binary=:all:",
-            "-c",
-            root / "constraints.txt",
-        ]
-        subprocess.run([*pip, *options, *needs], check=True)
-        partial.rename(site)
-    return site
+    constraints = ROOT / "constraints.txt"
+    needs = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"]
+    options = ["--no-compile", f"--python-version={python}", "--only-binary=:all:"]
+    pins = hashlib.sha256(constraints.read_bytes()).hexdigest()[:8]
+    return _cached(
+        f"controller-{python}-{pins}",
+        lambda site: _pip_install(site, *options, "--constraint", constraints, *needs),
+    )
+
+
+def _cached(name, fill):
+    """Under a lock, since tests in other processes may ask at the same moment."""
+    folder, partial = CACHE / name, CACHE / f"{name}.partial"
+    with FileLock(f"{folder}.lock"):
+        if not folder.exists():
+            shutil.rmtree(partial, ignore_errors=True)
+            fill(partial)
+            partial.rename(folder)
+    return folder
+
+
+def _pip_install(site, *arguments):
+    pip = [sys.executable, "-m", "pip", "install", "--quiet", "--target", site]
+    subprocess.run([*pip, *arguments], check=True)
 
 
 def _download_sdist():

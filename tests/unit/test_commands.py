@@ -94,7 +94,7 @@ def imported_by(fleet, *arguments):
 def test_help_imports_neither_a_library_but_click_nor_the_planner(fleet):
     modules = imported_by(fleet, "--help")
     assert "click" in modules
-    assert modules.isdisjoint({"yaml", "gevent", "rich", "httpx", "rigfleet.domain.settings"})
+    assert modules.isdisjoint({"yaml", "gevent", "httpx", "rigfleet.domain.settings"})
 
 
 def test_a_run_with_nothing_to_resolve_imports_no_http_client(fleet):

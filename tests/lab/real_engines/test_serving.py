@@ -75,13 +75,18 @@ def test_the_watchdog_notices_a_frozen_engine_behind_a_green_health_check(demo):
     eventually(lambda: "Restarting chat" in box.run("journalctl -u rigfleet_watchdog"))
 
 
-def test_real_llama_cpp_answers_beside_it_behind_the_router(demo):
+@pytest.fixture(scope="module")
+def llama_image(demo):
+    return llama_cpp.publish_image(Lab.find(demo[1].path).registry)
+
+
+def test_real_llama_cpp_answers_beside_it_behind_the_router(demo, llama_image):
     _, fleet, (first, second) = demo
-    lab, manifest = Lab.find(fleet.path), yaml.safe_load(fleet.manifest.read_text())
+    manifest = yaml.safe_load(fleet.manifest.read_text())
     manifest["services"]["small"] = {
         "hosts": [second.name],
         "engine": "llama.cpp",
-        "image": llama_cpp.publish_image(lab.registry),
+        "image": llama_image,
         "model": {"path": "/srv/smollm2.gguf"},
         "device": "cpu",
         "context": 512,
@@ -103,7 +108,7 @@ def test_real_llama_cpp_answers_beside_it_behind_the_router(demo):
     assert first.invocation() == before
 
 
-def test_llama_cpp_is_verified_with_its_key_and_measured_through_the_router(demo):
+def test_llama_cpp_is_verified_with_its_key_and_measured_through_the_router(demo, llama_image):
     _, fleet, _ = demo
     more = ("--stress", "--context", "128", "--soak", "12s")
     found = statuses(fleet.rigfleet("verify", "small", *more, "--json"))
