@@ -1,7 +1,7 @@
 """Docker, the NVIDIA Container Toolkit, and the services' images."""
 
 import shlex
-from contextlib import nullcontext
+from contextlib import AbstractContextManager, nullcontext
 
 from rigfleet.domain.failure import Failure
 from rigfleet.onhost.layout import DAEMON_JSON
@@ -14,6 +14,7 @@ from rigfleet.planner.steps import (
     PullImage,
     RecordVersions,
     StartUnit,
+    Step,
 )
 from rigfleet.resolve.image_name import DOCKER_HUB, ImageName
 from rigfleet.roles import packages, systemd
@@ -28,13 +29,17 @@ ACTIVATE = {"reload": "systemctl reload docker && sleep 1", "restart": "systemct
 
 
 def install(target: Target, step: InstallPinned) -> None:
-    with restarting_foreign_containers(target) if step.change.restart else nullcontext():
+    with _sparing_neighbours(target, step):
         pinned.install(target, step)
 
 
 def configure(target: Target, step: ConfigureDocker) -> None:
-    with restarting_foreign_containers(target) if step.change.restart else nullcontext():
+    with _sparing_neighbours(target, step):
         _configure(target, step)
+
+
+def _sparing_neighbours(target: Target, step: Step) -> AbstractContextManager[None]:
+    return restarting_foreign_containers(target) if step.change.restart else nullcontext()
 
 
 def _configure(target: Target, step: ConfigureDocker) -> None:

@@ -122,7 +122,7 @@ class Apt(Manager):
             self._update()
         elif not output.ok:
             # Someone else's dead source is no reason to stop: the install shows if it mattered.
-            self.target.say(f"`apt-get update` had errors: {output.tail.splitlines()[-1]}")
+            self.target.say(f"`apt-get update` had errors: {output.last_line}")
 
     def _add(self, repository: Repository) -> None:
         target, source = self.target, f"{SOURCES}/rigfleet-{repository.name}.list"

@@ -5,9 +5,9 @@ import io
 from collections.abc import Iterator
 from pathlib import Path
 
+from rigfleet.domain.addresses import with_port
 from rigfleet.domain.settings import FolderModel
 from rigfleet.domain.snapshot import Snapshot
-from rigfleet.domain.text import with_port
 from rigfleet.engines.interface import CACHE_DIR, MODEL_DIR, PORT
 from rigfleet.onhost.layout import DataDir, container_name, rank_name
 from rigfleet.planner.steps import Launch

@@ -2,19 +2,18 @@
 
 from typing import Any
 
+from rigfleet.domain.addresses import from_own_host
 from rigfleet.engines import ENGINES
 from rigfleet.engines.interface import PORT
 from rigfleet.onhost.layout import rank_status
 from rigfleet.planner.steps import Launch
 from rigfleet.resolve.resolver import key_variable_of
 
-LOOPBACK_OF = {"0.0.0.0": "127.0.0.1", "::": "::1"}
-
 
 def endpoint_of(launch: Launch) -> dict[str, Any]:
     spec, engine = launch.spec, ENGINES[launch.spec.engine]
     endpoint = {
-        "address": LOOPBACK_OF.get(spec.listen, spec.listen),
+        "address": from_own_host(spec.listen),
         "port": spec.port,
         "container_port": spec.port if spec.span else PORT,
         "health": spec.tuning.get("health", engine.health_path),

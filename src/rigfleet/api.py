@@ -18,7 +18,7 @@ def inventory(manifest: Path) -> dict[str, Any]:
     RIGFLEET_LOCKED=1, so does a lock that is missing or out of date.
     """
     collector.relax()  # Before the imports, which it speeds up.
-    from rigfleet.manifest.validation import locate
+    from rigfleet.manifest.location import locate
     from rigfleet.resolve.pinned_profiles import read_manifest
     from rigfleet.rollout.inventory import pyinfra_groups
     from rigfleet.rollout.reporter import LogReporter

@@ -7,8 +7,9 @@ from pathlib import Path
 
 import pytest
 
+from rigfleet.manifest.location import DEFAULT_MANIFEST
 from rigfleet.manifest.scaffold import CONTENTS
-from rigfleet.manifest.validation import DEFAULT_MANIFEST, validate
+from rigfleet.manifest.validation import validate
 from tests.support.fleet import PYINFRA, RIGFLEET, FleetFolder
 
 ROOT = Path(__file__).parents[2]

@@ -1,6 +1,7 @@
 """No key of the schema does nothing: leave one out, and the fleet is another or is invalid."""
 
 import json
+import re
 import shutil
 from dataclasses import asdict
 from pathlib import Path
@@ -8,6 +9,7 @@ from pathlib import Path
 from rigfleet.manifest import reader
 from rigfleet.manifest.schema import follow, schema
 from rigfleet.manifest.validation import validate
+from rigfleet.onhost.layout import replica_names
 
 FULL = Path(__file__).with_name("every_key.yaml")
 
@@ -50,3 +52,14 @@ def test_each_key_reaches_the_settings(tmp_path):
         value = parent.pop(key)
         assert settings() != whole, key
         parent[key] = value
+
+
+def test_a_report_knows_every_secret_to_remove():
+    hosts = validate(FULL).fleet().hosts.values()
+    names = {secret.name for host in hosts for secret in host.secrets}
+    assert names == set(re.findall(r"\{(?:env|file|command): ([\w ]+)\}", FULL.read_text()))
+
+
+def test_hosts_know_the_name_of_each_replica_that_the_schema_allows():
+    most = schema()["$defs"]["serviceSettings"]["properties"]["replicas"]["maximum"]
+    assert replica_names("chat")[-1] == f"chat-{most}"

@@ -9,13 +9,11 @@ from typing import Any, Self
 from rigfleet.checks.client import Endpoint
 from rigfleet.checks.subject import Memory, Subject
 from rigfleet.domain.failure import Failure
-from rigfleet.domain.settings import LOOPBACK, Router, Secret, Service
+from rigfleet.domain.settings import Router, Secret, Service
 from rigfleet.domain.snapshot import Instance, Snapshot
-from rigfleet.domain.text import with_port
 from rigfleet.engines import ENGINES
 from rigfleet.remote.tunnel import Tunnel
 from rigfleet.roles.role import Target
-from rigfleet.roles.service.endpoint import LOOPBACK_OF
 
 ROUTER = "router"
 
@@ -106,12 +104,9 @@ class Access:
     def _endpoint(
         self, target: Target, scheme: str, listens: tuple[str, int], model: str, key: Secret | None
     ) -> Endpoint:
-        address, port = LOOPBACK_OF.get(listens[0], listens[0]), listens[1]
-        if not target.host.is_local:
-            tunnel = Tunnel(target.shell, (address, port), target.say)
-            address, port = LOOPBACK, tunnel.open(0, or_any=False)
-            self._tunnels.callback(tunnel.close)
-        url = f"{scheme}://{with_port(address, port)}"
+        tunnel = Tunnel(target.shell, listens, target.say)
+        self._tunnels.callback(tunnel.close)
+        url = f"{scheme}://{tunnel.open()}"
         return Endpoint(url, model, self._timeout_s, target.resolver.token(key))
 
 

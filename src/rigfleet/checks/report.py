@@ -16,10 +16,9 @@ from rigfleet.checks.results import Benchmark, Verification
 from rigfleet.diagnosis.logs import Diagnosis
 from rigfleet.domain.failure import Failure
 from rigfleet.domain.quantities import format_bytes
-from rigfleet.domain.settings import Host, HubModel, Secret
+from rigfleet.domain.settings import Host
 from rigfleet.domain.snapshot import Snapshot
 from rigfleet.planner.cards.links import label
-from rigfleet.resolve.resolver import service_secrets
 from rigfleet.roles.role import Target
 from rigfleet.rollout import doctor
 from rigfleet.rollout.rig import Rig
@@ -171,15 +170,6 @@ def _names_of(host: Host) -> Iterator[str]:
 
 def _secrets_of(target: Target) -> Iterator[str]:
     """Those that can be had. One that cannot is still masked on the host, and by its name."""
-    host = target.host
-    forms = [form for service in host.services for form in service.forms]
-    sources = [
-        host.sudo_password,
-        *host.download_env.values(),
-        *(access.password for access in host.registries.values()),
-        *(form.model.token for form in forms if isinstance(form.model, HubModel)),
-        *(secret for form in forms for secret in service_secrets(form).values()),
-    ]
-    for source in (each for each in sources if isinstance(each, Secret)):
+    for source in target.host.secrets:
         with suppress(Failure):
             yield target.resolver.secret(source)

@@ -1,6 +1,6 @@
 """Results as rows of text, for the terminal and for the report. The first row is the headings."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 from rigfleet.checks.bench.figures import Latency, Level
 from rigfleet.checks.bench.load import Load
@@ -65,17 +65,6 @@ def summary(load: Load) -> str:
     passes = "1 pass" if load.passes == 1 else f"{load.passes} passes"
     prompts = "own prompts" if load.prompts_sha256 else lengths
     return f"{prompts}, {passes} of {plural(load.requests, 'request')} for each user"
-
-
-def aligned(rows: Sequence[Row], numbers: range = range(0)) -> list[str]:
-    """`numbers` are the columns that are set to the right."""
-    rows = [tuple(heading.upper() for heading in rows[0]), *rows[1:]]
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-
-    def cell(column: int, text: str) -> str:
-        return text.rjust(widths[column]) if column in numbers else text.ljust(widths[column])
-
-    return ["  ".join(cell(*each) for each in enumerate(row)).rstrip() for row in rows]
 
 
 def _movement(shift: Shift) -> Row:

@@ -14,9 +14,11 @@ from rigfleet.cli import (
     fit,
     holds,
     lab,
+    logs,
     manifest,
     metrics,
-    observe,
+    report,
+    status,
     topo,
     tunnel,
     verify,
@@ -29,9 +31,9 @@ TASKS = {
     "See what will boot": [fit.fit, topo.topo],
     "Deploy": [deploy.plan, deploy.apply, deploy.lock, deploy.uninstall],
     "Depart from the manifest for a while": [holds.rollback, holds.stop, holds.start, holds.use],
-    "Look at what runs": [observe.status, observe.logs, metrics.metrics, tunnel.tunnel],
+    "Look at what runs": [status.status, logs.logs, metrics.metrics, tunnel.tunnel],
     "Prove it and measure it": [verify.verify, bench.bench],
-    "Find out what is wrong": [doctor.doctor, doctor.report],
+    "Find out what is wrong": [doctor.doctor, report.report],
     "Try it with no GPU": [lab.demo, lab.lab],
 }
 
@@ -60,9 +62,9 @@ def main() -> None:
     """Every failure exits with 1, bad usage too: 2 is kept for --detailed-exitcode."""
     collector.relax()
     prepare_streams()
-    status: Any = 1
+    code: Any = 1
     try:
-        status = rigfleet(prog_name="rigfleet", standalone_mode=False)
+        code = rigfleet(prog_name="rigfleet", standalone_mode=False)
     except click.ClickException as error:
         error.show()
     except click.Abort:
@@ -72,4 +74,4 @@ def main() -> None:
     except OSError as error:  # A full disk or an unreadable file, which any command can meet.
         problem = f"{error.filename or 'Cannot read or write'}: {error.strerror or error}."
         echo(Failure(problem, "mend that and run again."), err=True)
-    sys.exit(status)
+    sys.exit(code)

@@ -6,6 +6,7 @@ from rigfleet.checks.bench.regression import Change
 from rigfleet.checks.results import Archive, Benchmark
 from rigfleet.cli import options
 from rigfleet.cli.terminal import echo
+from rigfleet.domain.text import aligned
 
 COLOURS = {"worse": "red", "better": "green"}
 
@@ -31,7 +32,7 @@ def _save(result: Benchmark, archive: Archive) -> None:
 def _show(result: Benchmark) -> None:
     if len(rows := list(tables.figures(result))) > 1:
         echo(f"\n{result.service}: {tables.summary(result.load)}\n")
-        echo("\n".join(tables.aligned(rows, numbers=range(1, len(rows[0])))))
+        echo("\n".join(aligned(rows, numbers=range(1, len(rows[0])))))
     if remarks := list(tables.remarks(result)):
         echo("")
     for remark in remarks:
@@ -47,7 +48,7 @@ def _show_change(change: Change) -> None:
     if change.agreement:
         echo(f"greedy answers: {change.agreement}", indent=2)
     rows = list(tables.shifts(change))
-    for line, row in zip(tables.aligned(rows, numbers=range(1, 6)), rows, strict=True):
+    for line, row in zip(aligned(rows, numbers=range(1, 6)), rows, strict=True):
         echo(line, COLOURS.get(row[-1]), indent=2)
     if change.is_regression:
         echo(f"{change.label} is worse than the baseline, by more than the noise.", "red")

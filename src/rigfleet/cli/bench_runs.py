@@ -11,12 +11,11 @@ from rigfleet.checks.bench.driver import Driver, Measured
 from rigfleet.checks.bench.layouts import Layout, additions, layouts_of
 from rigfleet.checks.bench.trial import Trial
 from rigfleet.checks.subject import Subject
-from rigfleet.cli import hosts, measuring
+from rigfleet.cli import declared, hosts, measuring
 from rigfleet.cli.session import Session, confirm
 from rigfleet.cli.terminal import echo
 from rigfleet.domain.failure import Failure
-from rigfleet.domain.settings import Fleet, Service
-from rigfleet.manifest.problems import did_you_mean
+from rigfleet.domain.settings import Service
 from rigfleet.planner.plan import Plan
 from rigfleet.rollout.detour import Detour
 from rigfleet.rollout.rig import Rig
@@ -36,7 +35,7 @@ class Runs:
         self.measured.append(self._drive(subject, subject.place))
 
     def of_hosts(self, file: Path, limit: Sequence[str], name: str | None, router: bool) -> None:
-        self.service = _service(measuring.read_fleet(file), name).name
+        self.service = _service(file, name).name
         with hosts.connect(file, limit, services=(self.service,)) as session:
             session.each(lambda rig: rig.target.probe())
             self._trial.check_labels([ROUTER] if router else list(session.rigs))
@@ -45,8 +44,8 @@ class Runs:
                 return
             for host, rig in session.rigs.items():
                 try:
-                    if trouble := rig.failure or rig.skipped:
-                        raise trouble
+                    if rig.trouble:
+                        raise rig.trouble
                     self.measured.append(self._measure(session, rig, host))
                 except Failure as failure:
                     if len(session.rigs) == 1:
@@ -67,15 +66,15 @@ class Runs:
         wishes: Sequence[str],
         yes: bool,
     ) -> None:
-        declared = _service(measuring.read_fleet(file), name)
-        self.service = name = declared.name
-        if declared.span:
-            problem = f"A comparison runs on one host, and {name} spans {declared.nodes}."
+        service = _service(file, name)
+        self.service = name = service.name
+        if service.span:
+            problem = f"A comparison runs on one host, and {name} spans {service.nodes}."
             raise Failure(problem, "deploy each layout in turn, and use --baseline.")
-        layouts = layouts_of(wishes, name, list(declared.variants))
+        layouts = layouts_of(wishes, name, list(service.variants))
         self._trial.check_labels([layout.label for layout in layouts])
         added = additions(name, layouts)
-        measuring.read_fleet(file, added)
+        declared.fleet(file, added)
         with hosts.connect(file, limit, services=(name,), additions=added) as session:
             rig = _only_rig(session, name)
             session.prepare("serve")
@@ -125,14 +124,10 @@ class Runs:
         return Driver(subject, self._trial.load, self._trial.own, say).measure(label)
 
 
-def _service(fleet: Fleet, name: str | None) -> Service:
+def _service(file: Path, name: str | None) -> Service:
+    fleet = declared.fleet(file)
     known = {each.name: each for host in fleet.hosts.values() for each in host.services}
-    if name in known or (name is None and len(known) == 1):
-        return known[name or next(iter(known))]
-    problem = f"There is no service `{name}`.{did_you_mean(name, known)}" if name else None
-    raise Failure(
-        problem or "Which service?", f"name one of: {', '.join(known) or 'there is none'}."
-    )
+    return known[declared.service(name, known)]
 
 
 def _only_rig(session: Session, service: str) -> Rig:

@@ -1,10 +1,11 @@
 """The manifest's names, for the shell to complete."""
 
-import os
 from pathlib import Path
 from typing import Any
 
 import click
+
+from rigfleet.manifest.location import locate
 
 
 def hosts(context: click.Context, _: click.Parameter, start: str) -> list[str]:
@@ -19,7 +20,7 @@ def services(context: click.Context, _: click.Parameter, start: str) -> list[str
 
 def _hosts(context: click.Context) -> dict[str, Any]:
     """None of a manifest that is missing or invalid: a prompt is no place for its errors."""
-    from rigfleet.manifest.validation import DEFAULT_MANIFEST, validate
+    from rigfleet.manifest.validation import validate
 
-    file = context.params.get("file") or os.environ.get("RIGFLEET_MANIFEST") or DEFAULT_MANIFEST
+    file = context.params.get("file") or locate()
     return dict((validate(Path(file)).merged or {}).get("hosts", {}))

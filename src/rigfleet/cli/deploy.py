@@ -97,7 +97,7 @@ def lock(file: Path, limit: tuple[str, ...], upgrade: tuple[str, ...], locked: b
             seen = session.rigs[name].target.last_seen if name in session.rigs else None
             run.resolver.pin_names(on_hardware(host, seen) if seen else host)
         for name, rig in session.rigs.items():
-            if trouble := rig.failure or rig.skipped:
+            if trouble := rig.trouble:
                 echo(
                     f"{name}: its cards and packages are not checked. {trouble.problem}",
                     "yellow",

@@ -80,7 +80,8 @@ def manifest_for(destination: str, model: str, ssh_config: str | None) -> str:
 
 
 def _draft(destination: str, model: str, ssh_config: str | None) -> Draft:
-    from rigfleet.resolve.checkpoint import HUB, TOKEN_VARIABLE, hub_url, model_named
+    from rigfleet.domain.settings import HUB
+    from rigfleet.resolve.checkpoint import TOKEN_VARIABLE, hub_url, model_named
 
     if not (parts := addresses.destination(destination)):
         raise Failure(f"`{destination}` is no SSH destination.", "give it as USER@BOX.")

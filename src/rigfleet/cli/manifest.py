@@ -27,8 +27,8 @@ def init(folder: Path, host: str | None, model: str | None, ssh_config: str | No
     Files that exist are left as they are. With --host and --model, the manifest suits that box,
     which is only looked at. HF_TOKEN gives a token for the hub, and HF_ENDPOINT another hub.
     """
+    from rigfleet.manifest.location import DEFAULT_MANIFEST
     from rigfleet.manifest.scaffold import CONTENTS, write_fleet_folder
-    from rigfleet.manifest.validation import DEFAULT_MANIFEST
 
     file, manifest = folder / DEFAULT_MANIFEST, None
     if host and model:

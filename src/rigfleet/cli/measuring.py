@@ -3,12 +3,11 @@
 import os
 import signal
 from collections.abc import Sequence
-from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import click
 
-from rigfleet.cli import completion, hosts, options, values
+from rigfleet.cli import completion, declared, options, values
 from rigfleet.cli.terminal import echo
 from rigfleet.domain.failure import Failure
 
@@ -16,7 +15,6 @@ if TYPE_CHECKING:
     from rigfleet.checks.access import Access
     from rigfleet.checks.subject import Subject
     from rigfleet.cli.session import Session
-    from rigfleet.domain.settings import Fleet
 
 KEY_VARIABLE = "RIGFLEET_API_KEY"
 
@@ -67,23 +65,12 @@ def subject_at(url: str, model: str | None, timeout_s: float) -> "Subject":
     return at_url(url, model, optional_key(KEY_VARIABLE), timeout_s)
 
 
-def read_fleet(file: Path, additions: dict[str, Any] | None = None) -> "Fleet":
-    hosts.patch_process()
-    from rigfleet.resolve.pinned_profiles import read_manifest
-
-    verdict = read_manifest(file, additions=additions)
-    if verdict.errors:
-        raise Failure(verdict.report(), "mend --compare." if additions else "mend the manifest.")
-    return verdict.fleet()
-
-
 def through_router(session: "Session", access: "Access", service: str) -> "Subject":
     """Raises unless every host answers, since the router may send work to any."""
     from rigfleet.checks.access import NotServing, replicas_of
 
-    router, link = session.run.fleet.router, session.run.router
-    if not (router and link):
-        raise Failure("The manifest has no `router`.", "add one, or leave --router out.")
+    router, link = declared.router(session.run.fleet), session.run.router
+    assert link
     replicas, stop = [], None
     for name, rig in session.rigs.items():
         if rig.skipped or service not in (each.name for each in rig.target.host.services):

@@ -5,9 +5,9 @@ from typing import Any
 
 import click
 
-from rigfleet.cli import hosts, options
+from rigfleet.cli import declared, hosts, options
+from rigfleet.domain.addresses import is_wildcard, with_port
 from rigfleet.domain.failure import Failure
-from rigfleet.domain.text import with_port
 
 KEY_FILE = "/etc/prometheus/rigfleet.key"
 
@@ -16,26 +16,20 @@ KEY_FILE = "/etc/prometheus/rigfleet.key"
 @options.manifest
 def metrics(file: Path) -> None:
     """Print Prometheus's scrape configuration for the router and replicas."""
-    hosts.patch_process()
+    router = declared.router(declared.fleet(file), "add one; metrics are reached through it.")
     import yaml
 
     from rigfleet.domain.snapshot import Snapshot
-    from rigfleet.resolve.pinned_profiles import read_manifest
 
-    verdict = read_manifest(file)
-    if verdict.errors:
-        raise Failure(verdict.report(), "mend the manifest.")
-    if not (router := verdict.fleet().router):
-        raise Failure("The manifest has no `router`.", "add one; metrics are reached through it.")
     with hosts.connect(file, [router.host]) as session:
         session.each(lambda rig: rig.target.probe())
         rig = session.rigs[router.host]
-        if trouble := rig.failure:
-            raise trouble
+        if rig.trouble:
+            raise rig.trouble
         seen = rig.target.seen
     if not (isinstance(seen, Snapshot) and seen.router.settings_digest):
         raise Failure("The router is not deployed.", "run `rigfleet apply`.")
-    address = rig.target.host.address if router.listen in ("0.0.0.0", "::") else router.listen
+    address = rig.target.host.address if is_wildcard(router.listen) else router.listen
     target = [with_port(address, router.port)]
     routed = {host for route in router.routes for host in route.hosts}
     paths = {"router": "/metrics"} | {

@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 import click
 
 from rigfleet.cli import completion
+from rigfleet.manifest.location import DEFAULT_MANIFEST, MANIFEST_VARIABLE
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
@@ -15,8 +16,8 @@ manifest = click.option(
     "-f",
     "--file",
     type=click.Path(path_type=Path),
-    default="inventory/rigs.yaml",
-    envvar="RIGFLEET_MANIFEST",
+    default=DEFAULT_MANIFEST,
+    envvar=MANIFEST_VARIABLE,
     show_default=True,
     show_envvar=True,
     help="The manifest.",
@@ -29,8 +30,6 @@ limit = click.option(
     help="Only these hosts: names, groups or globs. Repeat it, or use commas.",
 )
 as_json = click.option("--json", "as_json", is_flag=True, help="Write one JSON document to stdout.")
-
-
 locked = click.option(
     "--locked",
     is_flag=True,

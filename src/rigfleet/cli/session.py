@@ -19,7 +19,7 @@ from pyinfra.api.exceptions import PyinfraError
 from pyinfra.api.operations import run_ops
 from pyinfra.api.state import StateStage
 
-from rigfleet.cli import changes
+from rigfleet.cli import changes, declared
 from rigfleet.cli.manifest import problems_as_json
 from rigfleet.cli.options import print_json
 from rigfleet.cli.terminal import echo
@@ -151,9 +151,7 @@ def _running(services: Sequence[str], fleet: Fleet, hosts: list[Host]) -> list[H
     runs = {host: {each.name for each in fleet.hosts[host.name].services} for host in hosts}
     known = set().union(*runs.values())
     for name in services:
-        if name not in known:
-            problem = f"These hosts have no service `{name}`.{did_you_mean(name, known)}"
-            raise Failure(problem, f"name one of: {', '.join(sorted(known)) or 'there is none'}.")
+        declared.service(name, known)
     return [host for host in hosts if not services or runs[host].intersection(services)]
 
 

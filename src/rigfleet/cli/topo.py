@@ -47,7 +47,7 @@ def topo(
         session.each(draw)
         report = {
             name: (drawings[name].as_json() if name in drawings else {})
-            | {"error": str(trouble) if (trouble := rig.failure or rig.skipped) else None}
+            | {"error": str(rig.trouble) if rig.trouble else None}
             for name, rig in session.rigs.items()
         }
         if as_json:

@@ -10,7 +10,6 @@ import click
 from rigfleet.cli import completion, hosts, options
 from rigfleet.cli.terminal import echo
 from rigfleet.domain.failure import Failure
-from rigfleet.domain.text import with_port
 
 if TYPE_CHECKING:
     from rigfleet.rollout.rig import Rig
@@ -50,17 +49,13 @@ def tunnel(service: str | None, file: Path, limit: tuple[str, ...], port: int | 
 
 
 def _open(rig: "Rig", service: str | None, ports: Iterator[int] | None) -> Iterator[str]:
-    from rigfleet.domain.settings import LOOPBACK
     from rigfleet.domain.snapshot import Snapshot
     from rigfleet.remote.tunnel import Tunnel
-    from rigfleet.roles.service.endpoint import LOOPBACK_OF
 
     target, seen = rig.target, rig.target.last_seen
     for name in seen.serving if isinstance(seen, Snapshot) else ():
         spec = target.snapshot.instances[name].current.spec
         if service in (None, spec["service"]) and not target.snapshot.instances[name].is_headless:
-            address, port = LOOPBACK_OF.get(spec["listen"], spec["listen"]), spec["port"]
-            if not target.host.is_local:
-                way = Tunnel(target.shell, (address, port), target.say)
-                address, port = LOOPBACK, way.open(next(ports) if ports else port, or_any=not ports)
-            yield f"{target.host.name} {name}: http://{with_port(address, port)}/v1"
+            way = Tunnel(target.shell, (spec["listen"], spec["port"]), target.say)
+            here = way.open(next(ports) if ports else spec["port"], or_any=not ports)
+            yield f"{target.host.name} {name}: http://{here}/v1"

@@ -8,9 +8,10 @@ from typing import TYPE_CHECKING
 
 import click
 
-from rigfleet.cli import hosts, measuring, options, values
+from rigfleet.cli import declared, hosts, measuring, options, values
 from rigfleet.cli.terminal import echo
 from rigfleet.domain.failure import Failure
+from rigfleet.domain.text import aligned
 
 if TYPE_CHECKING:
     from rigfleet.checks.access import Access
@@ -115,8 +116,8 @@ def _direct(
 
     def jobs(rig: "Rig", name: str) -> list[Job]:
         try:
-            if trouble := rig.failure or rig.skipped:
-                raise trouble
+            if rig.trouble:
+                raise rig.trouble
             return [partial(job, replica) for replica in replicas_of(rig.target, name)]
         except Failure as failure:
             return [partial(_unchecked, name, rig.target.host.name, failure, bool(rig.skipped))]
@@ -138,8 +139,7 @@ def _routed(
         except Failure as failure:
             return _unchecked(name, ROUTER, failure)
 
-    if not (router := session.run.fleet.router):
-        raise Failure("The manifest has no `router`.", "add one, or leave --router out.")
+    router = declared.router(session.run.fleet)
     names = [service] if service else [route.service for route in router.routes]
     return (partial(job, name) for name in names)
 
@@ -165,7 +165,7 @@ def _unchecked(name: str, place: str, why: Failure, is_excused: bool = False) ->
 def _show(result: "Verification") -> None:
     from rigfleet.checks import tables
 
-    lines = tables.aligned(list(tables.checks(result)))
+    lines = aligned(list(tables.checks(result)))
     for line, status in zip(lines, ["", *result.statuses], strict=True):
         echo(line, COLOURS.get(status))
     counts = Counter(result.statuses)

@@ -5,12 +5,9 @@ from dataclasses import asdict, dataclass
 from typing import Any, Literal
 
 from rigfleet.domain.hashing import short_hash
+from rigfleet.onhost.layout import instance_name
 
 Peers = Literal["single", "nvlink", "pcie", "none"]
-
-
-def instance_name(service: str, replica: int) -> str:
-    return service if replica == 1 else f"{service}-{replica}"
 
 
 @dataclass(frozen=True)

@@ -1,11 +1,14 @@
 """What a valid manifest asks for, with its layers merged and its defaults filled in."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, is_dataclass
 from pathlib import Path
 from typing import Any, Literal
 
-LOOPBACK = "127.0.0.1"
+from rigfleet.domain.addresses import span_ports
+
+HUB = "https://huggingface.co"
+MARLIN_PAD = "marlin-pad"
 
 Auto = Literal["auto"]
 Vendor = Literal["nvidia", "amd"]
@@ -93,12 +96,6 @@ class Span:
 
     hosts: tuple[str, ...]
     rank: int
-
-
-def span_ports(port: int) -> tuple[int, int]:
-    """On the head: that of rigfleet's tie between the ranks, and the engine's own."""
-    first = 29500 + 2 * (port % 1000)  # Below the ports that the kernel hands out.
-    return first, first + 1
 
 
 @dataclass(frozen=True)
@@ -248,8 +245,12 @@ class Host:
         return any(service.platform == "cuda" for service in self.services)
 
     @property
+    def secrets(self) -> set[Secret]:
+        return set(_secrets_in(self))
+
+    @property
     def hub_url(self) -> str:
-        return (self.mirrors.get("hub", Mirror()).url or "https://huggingface.co").rstrip("/")
+        return (self.mirrors.get("hub", Mirror()).url or HUB).rstrip("/")
 
 
 @dataclass(frozen=True)
@@ -270,3 +271,14 @@ class Fleet:
     rollout: Rollout
     profiles: Profiles
     router: Router | None
+
+
+def _secrets_in(setting: object) -> Iterator[Secret]:
+    """By their type, so that a new key cannot be forgotten."""
+    if isinstance(setting, Secret):
+        yield setting
+    elif is_dataclass(setting):
+        yield from _secrets_in(vars(setting))
+    elif isinstance(setting, Mapping | tuple):
+        for part in setting.values() if isinstance(setting, Mapping) else setting:
+            yield from _secrets_in(part)

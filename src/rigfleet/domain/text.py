@@ -2,6 +2,7 @@
 
 import codecs
 import re
+from collections.abc import Sequence
 
 # Escape sequences, and control characters other than tab and newline.
 CONTROL = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]|[\x00-\x08\x0b-\x1f\x7f-\x9f]")
@@ -20,6 +21,12 @@ def without_controls(text: str) -> str:
     return CONTROL.sub("", text)
 
 
-def with_port(address: str, port: int) -> str:
-    """As in a URL, where an IPv6 address takes brackets."""
-    return f"[{address}]:{port}" if ":" in address else f"{address}:{port}"
+def aligned(rows: Sequence[Sequence[str]], numbers: range = range(0)) -> list[str]:
+    """The first row is the headings. `numbers` are the columns that are set to the right."""
+    rows = [tuple(heading.upper() for heading in rows[0]), *rows[1:]]
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+
+    def cell(column: int, text: str) -> str:
+        return text.rjust(widths[column]) if column in numbers else text.ljust(widths[column])
+
+    return ["  ".join(cell(*each) for each in enumerate(row)).rstrip() for row in rows]

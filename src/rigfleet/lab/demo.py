@@ -13,7 +13,7 @@ from pathlib import Path
 from rigfleet.domain.failure import Failure
 from rigfleet.lab.lab import uninterrupted
 from rigfleet.lab.privilege import as_root
-from rigfleet.manifest.validation import MANIFEST_VARIABLE
+from rigfleet.manifest.location import MANIFEST_VARIABLE
 
 HOSTS = ("lab1", "lab2")
 QUESTION = "What is the capital of France?"

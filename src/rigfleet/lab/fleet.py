@@ -8,8 +8,8 @@ from rigfleet.domain.failure import Failure
 from rigfleet.lab import cpu_image
 from rigfleet.lab.lab import Lab
 from rigfleet.lab.machine import say
+from rigfleet.manifest.location import DEFAULT_MANIFEST
 from rigfleet.manifest.scaffold import write_fleet_folder
-from rigfleet.manifest.validation import DEFAULT_MANIFEST
 
 TEMPLATE = files(__package__) / "rigs.yaml.in"
 HEADER = "# Written by `rigfleet lab up`."

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from rigfleet.domain.settings import LOOPBACK
+from rigfleet.domain.addresses import LOOPBACK
 from rigfleet.manifest import rules
 from rigfleet.manifest.layers import Merged, section
 from rigfleet.manifest.problems import Problem

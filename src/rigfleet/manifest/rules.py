@@ -7,12 +7,14 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from rigfleet.domain.settings import MARLIN_PAD
 from rigfleet.engines import ENGINES
 from rigfleet.engines.flags import dashed, name_of
 from rigfleet.engines.interface import Engine
 from rigfleet.manifest import addresses
 from rigfleet.manifest.layers import Merged, groups_of, section
 from rigfleet.manifest.problems import KeyPath, Problem, did_you_mean
+from rigfleet.onhost.layout import replica_names
 
 COMMON_KEYS = {"served_name", "listen", "port", "tensor_parallel", "pipeline_parallel", "context"}
 ENGINE_KEYS = frozenset().union(*(engine.keys for engine in ENGINES.values())) - COMMON_KEYS
@@ -110,7 +112,7 @@ def replica_clashes(
 ) -> Iterator[Problem]:
     for form in (form for form in forms if form.values["replicas"] != 1):
         for other in services:
-            if re.fullmatch(rf"{re.escape(name)}-([2-9]|1[0-6])", other):
+            if other in replica_names(name)[1:]:
                 message = f"a replica would have the name of the service `{other}`. Rename that."
                 yield Problem(form.origin("replicas"), message)
 
@@ -157,7 +159,7 @@ def _suits(engine: Engine, service: Merged) -> Iterator[Problem]:
         if values.get(key, "auto") not in ("auto", "none"):
             yield Problem(service.origin(key), f"{engine.name} has no such setting. Remove it.")
     for index, patch in enumerate(values["patches"] if values["patches"] != "auto" else ()):
-        if patch == "marlin-pad" and engine.name != "vllm":
+        if patch == MARLIN_PAD and engine.name != "vllm":
             yield Problem(service.origin("patches", index), "this patch is for vLLM.")
     for key, message in engine.objections(values):
         yield Problem(service.origin(key), message)

@@ -4,8 +4,8 @@ from importlib.resources import files
 from pathlib import Path
 
 from rigfleet.domain.failure import Failure
+from rigfleet.manifest.location import DEFAULT_MANIFEST
 from rigfleet.manifest.schema import SCHEMA_FILE
-from rigfleet.manifest.validation import DEFAULT_MANIFEST
 
 STARTER = files(__package__) / "starter"
 CONTENTS = {

@@ -4,8 +4,8 @@ from collections.abc import Iterator, Mapping
 from graphlib import CycleError, TopologicalSorter
 from typing import Any
 
+from rigfleet.domain.addresses import span_ports
 from rigfleet.domain.quantities import plural
-from rigfleet.domain.settings import span_ports
 from rigfleet.engines import ENGINES
 from rigfleet.manifest.layers import Merged, groups_of, section
 from rigfleet.manifest.problems import Problem

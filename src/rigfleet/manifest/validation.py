@@ -1,6 +1,5 @@
 """From a file to a fleet, or to every mistake in it at once."""
 
-import os
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cache
@@ -25,8 +24,6 @@ from rigfleet.manifest.profile_finder import ProfileFinder
 from rigfleet.manifest.yaml_file import Unreadable
 
 VERSION = 1
-DEFAULT_MANIFEST = Path("inventory/rigs.yaml")
-MANIFEST_VARIABLE = "RIGFLEET_MANIFEST"
 
 
 @dataclass(frozen=True)
@@ -49,10 +46,6 @@ class Verdict:
 
 class InvalidManifest(Exception):
     pass
-
-
-def locate(default: Path = DEFAULT_MANIFEST) -> Path:
-    return Path(os.environ.get(MANIFEST_VARIABLE) or default)
 
 
 def validate(

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from . import layout, record
-from .system import read_json, write_json
+from .system import Refusal, read_json, write_json
 
 FORMAT = 1
 
@@ -25,7 +25,7 @@ def write(instance: Any, change: Any, log: str) -> None:
 def read(instance: Any) -> dict[str, Any]:
     try:
         return dict(read_json(_file(instance)) or {})
-    except (ValueError, TypeError):  # It is a record, and nothing depends on it.
+    except (Refusal, ValueError, TypeError):  # It is a record, and nothing depends on it.
         return {}
 
 

@@ -11,7 +11,7 @@ from . import jobs, layout, lease, record
 from .system import Say, locked, read_json, write
 
 # It holds secrets, and this folder goes with an uninstall.
-HOME = layout.RUNTIME / "undo" / "home.json"
+HOME = layout.UNDO / "home.json"
 # More than one beat of the lease, so that a controller which reconnects keeps its host.
 GRACE_S = 20
 

@@ -6,9 +6,10 @@ A replica itself stays on the loopback, so routing it restarts nothing.
 from __future__ import annotations
 
 import re
+import socket
 from typing import Any
 
-from . import layout, ready, record
+from . import layout
 from .system import attempt, read_json, run, write, write_json
 
 PREFIX = "rigfleet_door-"
@@ -89,35 +90,22 @@ def open_only(address: str, router: str, ports: list[int]) -> None:
     run("systemctl", "enable", "--now", *(f"{PREFIX}{port}.socket" for port in ports))
 
 
+def unreachable(address: str, source: str, ports: list[int]) -> str | None:
+    """On the router's host."""
+    for port in ports:
+        try:
+            socket.create_connection((address, port), 5).close()
+        except OSError as error:
+            return f"{source} to {address}:{port}: {error}"
+    return None
+
+
 def confirm(address: str, router: str, ports: list[int]) -> bool:
     """Whether it was this host that the router reached: two LANs can have the same addresses."""
     if not re.search("packets [1-9]", run("nft", "list", "table", "inet", "rigfleet_doors")):
         return False
     _record(address, router, ports, are_open=True)
     return True
-
-
-def replicas(services: list[str]) -> dict[str, Any]:
-    instances = record.load()["instances"].items()
-    found = {
-        name: as_replica(name, each)
-        for name, each in instances
-        if not (record.is_stopped(each) or ready.is_headless(record.current(each)["endpoint"]))
-    }
-    return {name: each for name, each in found.items() if each["service"] in services}
-
-
-def as_replica(name: str, instance: Any) -> dict[str, Any]:
-    release = record.current(instance)
-    endpoint, spec = release["endpoint"], release["spec"]
-    return {
-        "service": spec["service"],
-        "model": endpoint["model"],
-        "port": endpoint["port"],
-        "health": endpoint["health"],
-        "key": record.key_of(name, endpoint),
-        "slots": spec["tuning"].get("max_seqs"),
-    }
 
 
 def _record(address: str, router: str, ports: list[int], are_open: bool) -> None:

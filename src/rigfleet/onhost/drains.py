@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import pwd
-import socket
 import time
 
 from . import haproxy, layout, processes, router
@@ -46,15 +45,6 @@ def expire() -> None:
                 if entry["until"] < time.monotonic():
                     router.end_drain(host)
         time.sleep(1)
-
-
-def unreachable(address: str, source: str, ports: list[int]) -> str | None:
-    for port in ports:
-        try:
-            socket.create_connection((address, port), 5).close()
-        except OSError as error:
-            return f"{source} to {address}:{port}: {error}"
-    return None
 
 
 def _must_wait(servers: list[str]) -> bool:

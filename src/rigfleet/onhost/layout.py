@@ -19,16 +19,19 @@ UNITS = Path("/etc/systemd/system")
 CANDIDATE_UNITS = Path("/run/systemd/system.control")
 RUNTIME = Path("/run/rigfleet")
 CANDIDATE_SECRETS = RUNTIME / "secrets"
+UNDO = RUNTIME / "undo"
 JOBS = RUNTIME / "jobs"
 ROUTER_RUNTIME = Path("/run/rigfleet-router")
 
 WATCHDOG_TIMER = "rigfleet_watchdog.timer"
 ROUTER_UNIT = "rigfleet_router.service"
 POWER_UNIT = "rigfleet_power.service"
+MOST_REPLICAS = 16
 NVML_IS_SILENT = "no answer"
 TRIAL_PREFIX = "rigfleet_trial_"
-SNAP_DOCKER = "snap.docker.dockerd.service"
+DOCKER, SNAP_DOCKER = "docker.service", "snap.docker.dockerd.service"
 PERSISTENCE, FABRIC_MANAGER = "nvidia-persistenced.service", "nvidia-fabricmanager.service"
+DRIVER_DAEMONS = (PERSISTENCE, FABRIC_MANAGER)
 # Servers that load a model onto any card whenever they are asked.
 RIVALS = ("ollama.service", "snap.ollama.listener.service")
 
@@ -42,6 +45,15 @@ CONFIG_FILES = {
     "modules_at_boot": Path("/etc/modules-load.d/rigfleet-nvidia.conf"),
     "persistence_mode": UNITS / "nvidia-persistenced.service.d/rigfleet.conf",
 }
+
+
+def instance_name(service: str, replica: int) -> str:
+    return service if replica == 1 else f"{service}-{replica}"
+
+
+def replica_names(service: str) -> list[str]:
+    """All that it could ever have."""
+    return [instance_name(service, replica) for replica in range(1, MOST_REPLICAS + 1)]
 
 
 def container_name(instance: str) -> str:

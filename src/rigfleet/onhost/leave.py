@@ -26,7 +26,7 @@ def clean_up(data_dir: str, purge: bool) -> None:
         with suppress(OSError):
             drop_in.parent.rmdir()
         attempt("systemctl", "daemon-reload")
-        for folder in (layout.RECORD.parent, layout.CANDIDATE_SECRETS, layout.RUNTIME / "undo"):
+        for folder in (layout.RECORD.parent, layout.CANDIDATE_SECRETS, layout.UNDO):
             shutil.rmtree(folder, ignore_errors=True)
         shutil.rmtree(layout.HELPERS, ignore_errors=True)
 

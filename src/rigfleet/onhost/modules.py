@@ -7,14 +7,13 @@ from .switch import paused
 from .system import Say, attempt
 
 PATIENCE_S = 180
-DAEMONS = [layout.PERSISTENCE, layout.FABRIC_MANAGER]
 
 
 def reload(unload: list[str], load: list[str], say: Say) -> str:
     """Returns modprobe's complaints. A module that is in use stays, and only a probe can tell."""
     with paused(say):
         # An upgrade may have left one stopped that is meant to run.
-        states = units.show(DAEMONS)
+        states = units.show(layout.DRIVER_DAEMONS)
         daemons = [
             n
             for n, each in states.items()

@@ -23,6 +23,7 @@ from . import (
     processes,
     ready,
     record,
+    replicas,
     router,
     store,
     units,
@@ -31,7 +32,7 @@ from .system import Refusal, attempt, read_json, read_text
 
 PROGRAMS = ("curl", "docker", "gpg", "haproxy", "nft", "nvidia-ctk", "nvidia-uninstall", "patch")
 SYSTEM_UNITS = (
-    "docker.service",
+    layout.DOCKER,
     "display-manager.service",
     layout.PERSISTENCE,
     layout.FABRIC_MANAGER,
@@ -62,7 +63,7 @@ def snapshot(
     watched = [*SYSTEM_UNITS, *other_units]
     states = units.show([*watched, *map(layout.unit_name, proven)])
     # Asking a stopped daemon would start it, through its socket unit.
-    docker_runs = units.summary(states.get("docker.service"))["state"] == "active"
+    docker_runs = units.summary(states.get(layout.DOCKER))["state"] == "active"
     containers = dockerd.containers() if docker_runs else []
     docker = dockerd.survey(containers) if docker_runs else None
     folders = {path: store.model_folder(Path(path)) for path in model_folders}
@@ -186,6 +187,6 @@ def _instance(name: str, instance: Any, state: dict[str, str] | None, salt: str)
         "secret_names": list(record.variables_in(secrets or "")),
         "secrets_digest": None if secrets is None else record.digest(salt, secrets),
         "healthy": unit["state"] == "active" and ready.is_healthy(current["endpoint"]),
-        "replica_digest": record.digest(salt, doors.as_replica(name, instance)),
+        "replica_digest": record.digest(salt, replicas.describe(name, instance)),
         "capacity": {key: started.get(key, {}) for key in ("estimated", "reported")},
     }

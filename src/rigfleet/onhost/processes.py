@@ -16,7 +16,6 @@ from .system import read_sysfs
 ESTABLISHED, LISTEN = "01", "0A"
 # Replicas take the ports just above their service's.
 NEARBY = 64
-DRIVERS_OWN = (layout.PERSISTENCE, layout.FABRIC_MANAGER)
 
 
 def describe(pid: int, containers: list[Any]) -> dict[str, Any]:
@@ -62,7 +61,7 @@ def nvidia_holders(containers: list[Any]) -> list[dict[str, Any]]:
         if name.startswith("/dev/nvidia") and pid != os.getpid():
             computes[pid] = computes.get(pid, False) or name == "/dev/nvidia-uvm"
     found = [{**describe(pid, containers), "computes": computes[pid]} for pid in sorted(computes)]
-    return [each for each in found if each["unit"] not in DRIVERS_OWN]
+    return [each for each in found if each["unit"] not in layout.DRIVER_DAEMONS]
 
 
 def _container(name: str) -> dict[str, Any]:
@@ -74,13 +73,18 @@ def connections_of(uid: int) -> list[tuple[str, int]]:
     return [_end(row[2]) for row in _sockets() if row[3] == ESTABLISHED and row[7] == str(uid)]
 
 
+def has_clients(pid: int, port: int) -> bool:
+    """In that process's network."""
+    return any(row[3] == ESTABLISHED and _end(row[1])[1] == port for row in _sockets(str(pid)))
+
+
 def _listening() -> Iterator[tuple[str, str, int]]:
     return ((f"socket:[{row[9]}]", *_end(row[1])) for row in _sockets() if row[3] == LISTEN)
 
 
-def _sockets() -> Iterator[list[str]]:
+def _sockets(process: str = "self") -> Iterator[list[str]]:
     for table in ("tcp", "tcp6"):
-        yield from map(str.split, read_sysfs(f"/proc/net/{table}").splitlines()[1:])
+        yield from map(str.split, read_sysfs(f"/proc/{process}/net/{table}").splitlines()[1:])
 
 
 def _end(field: str) -> tuple[str, int]:

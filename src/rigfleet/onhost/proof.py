@@ -6,7 +6,7 @@ import re
 import time
 from typing import Any
 
-from . import ready, record, units
+from . import logs, ready, record, units
 from .system import Refusal, Say
 
 POLL_S = 0.2
@@ -42,7 +42,7 @@ class Start:
             raise self.failure(str(trouble)) from None
 
     def failure(self, trouble: str) -> Refusal:
-        problem, log = f"{self.name} {trouble}.", units.log_since(self.name, self.since)
+        problem, log = f"{self.name} {trouble}.", logs.of_instance(self.name, self.since)
         problem, log = (record.masked(text, self._secrets) for text in (problem, log))
         next_step = (
             f"mend the manifest and run again. `rigfleet logs {self.name}` has the whole log."

@@ -8,7 +8,7 @@ import time
 from pathlib import Path
 from typing import Any
 
-from . import haproxy, layout, record, units
+from . import haproxy, layout, logs, record
 from .system import Refusal, attempt, locked, read_json, read_text, run, write
 
 SETTINGS, MEMBERS = layout.ROUTER / "settings.json", layout.ROUTER / "members"
@@ -148,7 +148,7 @@ def _activate(must_run: bool) -> None:
     attempt("systemctl", "reload" if old else "restart", layout.ROUTER_UNIT)
     while not set(haproxy.workers()) - set(old):
         if time.time() > began + RELOAD_S:
-            log = units.unit_log_since(layout.ROUTER_UNIT, began)
+            log = logs.of_unit(layout.ROUTER_UNIT, began)
             raise Refusal(
                 "The router does not start.", "check `router.listen` and `port`.", log[-800:]
             )

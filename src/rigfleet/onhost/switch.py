@@ -16,13 +16,13 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from . import baseline, conflicts, layout, record, trials, unit_files, units, verdict
+from . import baseline, conflicts, layout, logs, record, trials, unit_files, units, verdict
 from .proof import Start, await_answers
 from .system import Refusal, Say, attempt, locked, read_json, run, write_json
 
 # What a switch in progress would need in order to be finished or undone by another process.
 JOURNAL = layout.RUNTIME / "switch.json"
-UNDO = layout.RUNTIME / "undo" / "before.json"
+UNDO = layout.UNDO / "before.json"
 STOPPING = ("start", "stop", "remove")
 NO_OTHERS: dict[str, list[str]] = {"stop": [], "restore": [], "others_running": []}
 JUST_NOW_S = 60
@@ -147,7 +147,7 @@ def _switch(
     verdict.confirm(started)
     for each in started:
         if "baseline" in changes[each.name]:
-            log = units.log_since(each.name, each.since)
+            log = logs.of_instance(each.name, each.since)
             baseline.write(after["instances"][each.name], changes[each.name], log)
 
 

@@ -124,7 +124,10 @@ def locked(name: str, wait: bool = True) -> Iterator[bool]:
 
 def read_json(path: Path) -> Any:
     """None if there is no such file."""
-    return json.loads(read_text(path) or "null")
+    try:
+        return json.loads(read_text(path) or "null")
+    except (ValueError, RecursionError):
+        raise Refusal(f"{path} is damaged.", "move it away and run again.") from None
 
 
 def names_in(folder: Path) -> list[str]:

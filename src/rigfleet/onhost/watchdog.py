@@ -3,15 +3,13 @@
 from __future__ import annotations
 
 import time
-from pathlib import Path
 from typing import Any
 
-from . import dockerd, layout, ready, record, units
-from .system import Refusal, locked, read_json, read_text, run, write_json
+from . import dockerd, layout, processes, ready, record, units
+from .system import Refusal, locked, read_json, run, write_json
 
 MEMORY = layout.RUNTIME / "watchdog.json"
 LAST_CHANCE_S = 60
-ESTABLISHED = "01"
 WARNING = "<4>"
 
 
@@ -68,9 +66,7 @@ def _has_clients(name: str, endpoint: Any) -> bool:
         pid = dockerd.process_of(layout.container_name(name))
     except Refusal:
         return False
-    sockets = map(str.split, (read_text(Path(f"/proc/{pid}/net/tcp")) or "").splitlines()[1:])
-    port = f":{endpoint['container_port']:04X}"
-    return any(row[1].endswith(port) and row[3] == ESTABLISHED for row in sockets)
+    return processes.has_clients(pid, endpoint["container_port"])
 
 
 def _answers(name: str, endpoint: Any, timeout: float) -> bool:

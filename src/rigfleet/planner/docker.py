@@ -10,7 +10,7 @@ from rigfleet.domain.pins import PackagePins
 from rigfleet.domain.quantities import version_numbers
 from rigfleet.domain.settings import Host
 from rigfleet.domain.snapshot import Docker, Snapshot
-from rigfleet.onhost.layout import SNAP_DOCKER
+from rigfleet.onhost.layout import DOCKER, SNAP_DOCKER
 from rigfleet.planner import neighbours
 from rigfleet.planner.changes import Change
 from rigfleet.planner.packages import plan_pinned, source_of
@@ -25,7 +25,6 @@ from rigfleet.planner.steps import (
 )
 from rigfleet.planner.systems import repository, supported
 
-UNIT = "docker.service"
 DOCKER_CE = ("docker-ce", "docker-ce-cli", "containerd.io")
 TOOLKIT = "nvidia-container-toolkit"
 TOOLKIT_PACKAGES = (TOOLKIT, f"{TOOLKIT}-base", "libnvidia-container-tools", "libnvidia-container1")
@@ -57,7 +56,7 @@ def _decide(host: Host, snapshot: Snapshot, pins: PackagePins) -> Iterator[Decis
     if snapshot.docker:
         _check_version(snapshot.docker, host)
     elif not any(isinstance(step, InstallPinned) for step in daemon):
-        yield StartUnit("docker", Change("~", "docker", "enable and start it"), UNIT)
+        yield StartUnit("docker", Change("~", "docker", "enable and start it"), DOCKER)
     if host.uses_cuda:
         yield from _toolkit(host, snapshot, pins)
     config = _parse(snapshot.daemon_json)
@@ -79,8 +78,8 @@ def _check_version(docker: Docker, host: Host) -> None:
 def _daemon(host: Host, snapshot: Snapshot, pins: PackagePins) -> Iterator[Decision]:
     own = snapshot.installed.get("docker", {}) if host.manages_docker else {}
     # Someone may have put another Docker in the place of ours.
-    is_ours = own and (own.keys() & snapshot.packages.keys() or UNIT not in snapshot.units)
-    if not is_ours and UNIT in snapshot.units:
+    is_ours = own and (own.keys() & snapshot.packages.keys() or DOCKER not in snapshot.units)
+    if not is_ours and DOCKER in snapshot.units:
         if snapshot.docker:
             yield Adopted("docker", snapshot.docker.version)
         return

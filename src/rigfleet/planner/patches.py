@@ -6,11 +6,10 @@ from rigfleet.domain.failure import Failure
 from rigfleet.domain.hashing import short_hash
 from rigfleet.domain.pins import ModelFacts, Patch, ServicePins
 from rigfleet.domain.quantities import version_numbers
-from rigfleet.domain.settings import Service
+from rigfleet.domain.settings import MARLIN_PAD, Service
 from rigfleet.domain.snapshot import ImageFacts
 from rigfleet.planner.steps import Note, Overlay
 
-MARLIN_PAD = "marlin-pad"
 UPSTREAM_PADS_FROM = (0, 24)
 MARLIN_METHODS = {"gptq", "gptq_marlin", "awq", "awq_marlin", "auto-round", "auto_round", "inc"}
 

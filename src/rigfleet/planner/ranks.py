@@ -4,10 +4,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from rigfleet.domain.addresses import span_ports
 from rigfleet.domain.failure import Failure
 from rigfleet.domain.hashing import short_hash
 from rigfleet.domain.release import Rank, Spec
-from rigfleet.domain.settings import Host, span_ports
+from rigfleet.domain.settings import Host
 from rigfleet.domain.snapshot import Address, NoPython, Snapshot
 from rigfleet.planner import network
 from rigfleet.planner.differences import differences

@@ -2,8 +2,9 @@
 
 from collections.abc import Iterator, Sequence
 
+from rigfleet.domain.addresses import LOOPBACK
 from rigfleet.domain.failure import Failure
-from rigfleet.domain.settings import LOOPBACK, Host
+from rigfleet.domain.settings import Host
 from rigfleet.domain.snapshot import Doors, Member, Snapshot
 from rigfleet.onhost.layout import ROUTER_UNIT
 from rigfleet.planner import network, preflight

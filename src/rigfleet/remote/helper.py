@@ -10,7 +10,6 @@ from contextlib import suppress
 from typing import Any
 
 from gevent import GreenletExit
-from pydantic import TypeAdapter
 
 from rigfleet.domain.failure import Failure
 from rigfleet.domain.settings import FolderModel, Host
@@ -20,6 +19,7 @@ from rigfleet.onhost.main import REPLY
 from rigfleet.onhost.probe import parse_os_release
 from rigfleet.planner.drivers.vendor import focus
 from rigfleet.remote import bundle
+from rigfleet.remote.replies import read_as
 from rigfleet.remote.shell import LinkLost, Output, Shell
 
 CALL_TIMEOUT_S = 600
@@ -36,8 +36,6 @@ fi
 cat >/dev/null
 if python3 -I -c '{PYTHON_TEST}' 2>/dev/null; then echo {NOT_INSTALLED}
 else echo {NO_PYTHON}; cat /etc/os-release; fi"""
-
-_SNAPSHOT = TypeAdapter(Snapshot)
 
 
 class PythonMissing(Failure):
@@ -73,7 +71,7 @@ class Helper:
             )
         except PythonMissing as missing:
             return missing.seen
-        return focus(host, _SNAPSHOT.validate_python(seen))
+        return focus(host, read_as(Snapshot, seen))
 
     def install(self) -> None:
         command = shlex.join(
@@ -82,7 +80,7 @@ class Helper:
         output = self._shell.attempt(command, bundle.encoded())
         if not output.ok:
             problem = f"Cannot install rigfleet's helper in {bundle.folder().parent}."
-            raise Failure(problem, "make room there and run again.", output.tail.splitlines()[-1])
+            raise Failure(problem, "make room there and run again.", output.last_line)
 
     def call(self, function: str, /, **request: Any) -> Any:
         """One SSH command. A host without this version of the helper is lent it, in a second."""

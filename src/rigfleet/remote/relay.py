@@ -11,8 +11,8 @@ import gevent
 import httpx
 import paramiko
 
+from rigfleet.domain.addresses import LOOPBACK
 from rigfleet.domain.failure import Failure
-from rigfleet.domain.settings import LOOPBACK
 from rigfleet.onhost.sharing import bears
 
 PASSED_ON = ("content-length", "content-range")

@@ -41,6 +41,10 @@ class Output:
     def tail(self) -> str:
         return last_lines(f"{self.stdout}\n{self.stderr}")
 
+    @property
+    def last_line(self) -> str:
+        return self.tail.rpartition("\n")[2]
+
 
 class Shell:
     def __init__(self, host: Host, password: Callable[[], str | None]) -> None:
@@ -54,14 +58,14 @@ class Shell:
         password = self._password() or self._host.state.config.SUDO_PASSWORD
         return {"_sudo": True, **({"_sudo_password": password} if password else {})}
 
-    def attempt(self, command: str | StringCommand, stdin: str = "", timeout: int = 3600) -> Output:
+    def attempt(self, command: str, stdin: str = "", timeout: int = 3600) -> Output:
         """Anything secret must go in `stdin`: a command shows in `ps` and in sudo's log."""
         state = self._host.state
         if not self._is_linked():  # The lease's heartbeat may come while we reconnect.
             raise LinkLost("closed")
         try:
             ok, output = self._host.run_shell_command(
-                command if isinstance(command, StringCommand) else StringCommand(command),
+                StringCommand(command),
                 print_input=state.print_input,
                 _stdin=[stdin] if stdin else None,
                 _timeout=timeout,

@@ -11,8 +11,8 @@ import gevent
 import paramiko
 from gevent.server import StreamServer
 
+from rigfleet.domain.addresses import LOOPBACK, from_own_host, with_port
 from rigfleet.domain.failure import Failure
-from rigfleet.domain.settings import LOOPBACK
 from rigfleet.remote.shell import Shell
 
 RECONNECT_S = 30
@@ -20,22 +20,27 @@ CHUNK = 1 << 16
 
 
 class Tunnel:
-    def __init__(self, shell: Shell, far_end: tuple[str, int], say: Callable[[str], None]) -> None:
-        self._shell, self._far_end, self._say = shell, far_end, say
+    """A local host needs none, and is reached where it listens."""
+
+    def __init__(self, shell: Shell, listens: tuple[str, int], say: Callable[[str], None]) -> None:
+        self._shell, self._say = shell, say
+        self._far_end = from_own_host(listens[0]), listens[1]
         self._reconnecting = threading.Lock()
         self._server: StreamServer | None = None
 
-    def open(self, port: int, or_any: bool) -> int:
-        """Listens on this machine's loopback only. Returns the port."""
+    def open(self, port: int = 0, or_any: bool = False) -> str:
+        """Listens on this machine's loopback only. Returns that address, with its port."""
+        if self._shell.is_local:
+            return with_port(*self._far_end)
         server = self._server = StreamServer((LOOPBACK, port), self._carry)
         try:
             server.start()
         except OSError as error:
             if or_any:
-                return self.open(0, or_any=False)
+                return self.open()
             problem = f"Cannot listen on port {port} here: {error.strerror}."
             raise Failure(problem, "choose another --port.") from None
-        return int(server.server_port)
+        return with_port(LOOPBACK, server.server_port)
 
     def close(self) -> None:
         if self._server:

@@ -7,14 +7,13 @@ from typing import Any
 
 from rigfleet.domain.failure import Failure
 from rigfleet.domain.pins import ModelFacts
-from rigfleet.domain.settings import HubModel, Secret
+from rigfleet.domain.settings import HUB, HubModel, Secret
 from rigfleet.domain.text import decode
 from rigfleet.engines.interface import Engine
 from rigfleet.manifest.addresses import hub_model
 from rigfleet.resolve.hub import LARGEST_CONFIG, resolve_model
 from rigfleet.resolve.secrets import optional_key
 
-HUB = "https://huggingface.co"
 HUB_VARIABLE, TOKEN_VARIABLE = "HF_ENDPOINT", "HF_TOKEN"
 
 

@@ -3,16 +3,14 @@
 from contextlib import suppress
 from dataclasses import replace
 
-from pydantic import TypeAdapter
-
 from rigfleet.diagnosis.findings import root_first
 from rigfleet.diagnosis.hosts import Evidence, diagnose_host
 from rigfleet.diagnosis.logs import Diagnosis, diagnose
 from rigfleet.domain.failure import Failure
 from rigfleet.domain.snapshot import Snapshot
+from rigfleet.remote.replies import read_as
 from rigfleet.roles.role import Target
 
-_EVIDENCE = TypeAdapter(Evidence)
 MOST_AFTER_A_FAILURE = 3
 
 
@@ -40,4 +38,4 @@ def explain(failure: Failure, target: Target) -> None:
 def _gather(target: Target, asks: bool) -> Evidence:
     services = [service.name for service in target.host.services] if asks else []
     found = target.helper.call("evidence.gather", services=services, asks=asks)
-    return _EVIDENCE.validate_python(found)
+    return read_as(Evidence, found)

@@ -41,7 +41,7 @@ class LogReporter:
             _log(host, line, logger.error)
 
     def finished(self, rigs: dict[str, Rig]) -> None:
-        if any(rig.made or rig.failure or rig.skipped for rig in rigs.values()):
+        if any(rig.made or rig.trouble for rig in rigs.values()):
             for line in table(rigs):
                 logger.info(without_controls(line))
 

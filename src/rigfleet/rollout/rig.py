@@ -42,6 +42,11 @@ class Rig:
         self._notes_shown: set[str] = set()
 
     @property
+    def trouble(self) -> Failure | None:
+        """Why it takes no further part."""
+        return self.failure or self.skipped
+
+    @property
     def made(self) -> list[Change]:
         return [step.change for step in self._done]
 

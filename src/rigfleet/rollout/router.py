@@ -5,20 +5,19 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 
 import gevent
-from pydantic import TypeAdapter
 
+from rigfleet.domain.addresses import LOOPBACK
 from rigfleet.domain.failure import Failure
-from rigfleet.domain.settings import LOOPBACK, Host, Router
+from rigfleet.domain.settings import Host, Router
 from rigfleet.domain.snapshot import RouterState, Snapshot
 from rigfleet.onhost.drains import LIFETIME_S
 from rigfleet.onhost.record import digest
 from rigfleet.planner.network import own_addresses
 from rigfleet.planner.terms import RouterView
+from rigfleet.remote.replies import read_as
 from rigfleet.resolve.once import Once
 from rigfleet.roles.role import Target
 from rigfleet.roles.router import settings_text
-
-_STATE = TypeAdapter(RouterState)
 
 
 class RouterLink:
@@ -46,7 +45,7 @@ class RouterLink:
     def enlist(self, target: Target) -> None:
         host, doors = target.host, target.snapshot.doors
         replicas = target.helper.call(
-            "doors.replicas", services=host.routed if doors or host.is_router else ()
+            "replicas.of_services", services=host.routed if doors or host.is_router else ()
         )
         member = {
             "address": doors.address if doors and not host.is_router else LOOPBACK,
@@ -55,11 +54,11 @@ class RouterLink:
         state = self.target.helper.call(
             "router.enlist", host=host.name, member=member, salt=target.resolver.salt
         )
-        self._entered[host.name] = _STATE.validate_python(state)
+        self._entered[host.name] = read_as(RouterState, state)
 
     def unreachable(self, address: str, source: str, ports: Sequence[int]) -> str | None:
         trouble = self.target.helper.call(
-            "drains.unreachable", address=address, source=source, ports=ports
+            "doors.unreachable", address=address, source=source, ports=ports
         )
         return str(trouble) if trouble else None
 

@@ -143,7 +143,7 @@ class Run:
         return self.rigs[host.name].target if host.name in self.rigs else self._target(host)
 
     def _reachable(self) -> list[Rig]:
-        return [rig for rig in self.rigs.values() if not (rig.failure or rig.skipped)]
+        return [rig for rig in self.rigs.values() if not rig.trouble]
 
     def _rigs_of(self, group: Group) -> list[Rig]:
         return [self.rigs[name] for name in group]

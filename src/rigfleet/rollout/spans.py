@@ -66,13 +66,13 @@ def tied_to(rig: Rig, kept_too: bool = False) -> set[str]:
 def _fellows(rig: Rig, rigs: Rigs, kept_too: bool = False) -> set[str]:
     """Those of them that are in this run, and sound."""
     tied = tied_to(rig, kept_too)
-    return {n for n in tied if n in rigs and not (rigs[n].failure or rigs[n].skipped)}
+    return {n for n in tied if n in rigs and not rigs[n].trouble}
 
 
 def _needed(name: str, service: str, rigs: Rigs) -> Rig:
     if name not in rigs:
         raise Failure(f"It is outside --limit, and has a rank of {service}.", "add it to --limit.")
-    if rigs[name].failure or rigs[name].skipped:
+    if rigs[name].trouble:
         raise Failure(f"It has failed, and has a rank of {service}.", "mend that and run again.")
     return rigs[name]
 

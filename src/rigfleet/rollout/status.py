@@ -5,6 +5,7 @@ from dataclasses import asdict
 from typing import Any
 
 from rigfleet.domain.snapshot import Instance, Snapshot
+from rigfleet.domain.text import aligned
 from rigfleet.planner.drift import drift_of
 from rigfleet.rollout.gate import Halted
 from rigfleet.rollout.rig import Rig
@@ -15,7 +16,6 @@ HEADINGS = ("HOST", "SERVICE", "HEALTH", "RELEASE", "CARDS", "UP", "NOTE")
 def status_of(rig: Rig) -> dict[str, Any]:
     """From the latest probe. It makes none of its own."""
     host, seen = rig.target.host, rig.target.last_seen
-    trouble = rig.failure or rig.skipped
     services: dict[str, Any] = {}
     if seen:
         absent = {"healthy": False, "release": None, "state": "not deployed"}
@@ -23,13 +23,12 @@ def status_of(rig: Rig) -> dict[str, Any]:
         services = {service.name: absent for service in host.services}
         services |= {name: _instance(instance) for name, instance in instances.items()}
     drift = list(drift_of(host, seen)) if seen else []
-    return {"services": services, "drift": drift, "error": str(trouble) if trouble else None}
+    error = str(rig.trouble) if rig.trouble else None
+    return {"services": services, "drift": drift, "error": error}
 
 
 def table(rigs: Mapping[str, Rig]) -> list[str]:
-    rows = [HEADINGS, *(row for name, rig in rigs.items() for row in _rows(name, rig))]
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+    return aligned([HEADINGS, *(row for name, rig in rigs.items() for row in _rows(name, rig))])
 
 
 def _instance(instance: Instance) -> dict[str, Any]:

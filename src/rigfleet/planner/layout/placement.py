@@ -6,9 +6,9 @@ from typing import Any
 
 from rigfleet.domain.hashing import short_hash
 from rigfleet.domain.pins import Choice
-from rigfleet.domain.release import instance_name
 from rigfleet.domain.settings import Host
 from rigfleet.domain.snapshot import Snapshot
+from rigfleet.onhost.layout import instance_name
 from rigfleet.planner.cards.kinds import nominal_gib
 from rigfleet.planner.cards.naming import named
 from rigfleet.planner.layout.demand import Demand

@@ -1,4 +1,4 @@
-"""`status` and `logs`. Neither needs the hub, a registry or a service's secrets."""
+"""`logs`. It needs no hub, registry or service's secrets."""
 
 from datetime import datetime
 from pathlib import Path
@@ -6,44 +6,13 @@ from typing import TYPE_CHECKING
 
 import click
 
-from rigfleet.cli import completion, hosts, options, values
+from rigfleet.cli import completion, declared, hosts, options, values
 from rigfleet.cli.terminal import echo
-from rigfleet.domain.failure import Failure
 
 if TYPE_CHECKING:
     from rigfleet.rollout.rig import Rig
 
 FOLLOW_WAIT_S = 20
-
-
-@click.command()
-@options.reaching_hosts
-@options.as_json
-@options.deep
-@options.detailed_exitcode("is drift")
-def status(
-    file: Path, limit: tuple[str, ...], as_json: bool, deep: bool, detailed_exitcode: bool
-) -> int:
-    """Show each service's health, release and hold, and any drift."""
-    with hosts.connect(file, limit, as_json, deep=deep) as session:
-        from rigfleet.rollout.status import status_of, table
-
-        session.each(lambda rig: rig.target.probe())
-        report = {name: status_of(rig) for name, rig in session.rigs.items()}
-        if as_json:
-            options.print_json({"hosts": report})
-        else:
-            echo("\n".join(table(session.rigs)))
-            for name, host in report.items():
-                for drift in host["drift"]:
-                    echo(f"{name}: drift: {drift}", "yellow")
-                if host["error"]:
-                    echo(f"{name}: {host['error']}", "red")
-            if any(host["drift"] for host in report.values()):
-                echo(f"`rigfleet apply{' --deep' if deep else ''}` repairs drift.")
-        if session.failed:
-            return 1
-        return 2 if detailed_exitcode and any(host["drift"] for host in report.values()) else 0
 
 
 @click.command()
@@ -66,14 +35,14 @@ def logs(service: str | None, file: Path, limit: tuple[str, ...], lines: int, fo
     with hosts.connect(file, limit, services=(service,) if service else ()) as session:
         rigs = session.rigs
         runs = {name: {s.name for s in rig.target.host.services} for name, rig in rigs.items()}
-        chosen = service or _only_service(set().union(*runs.values()))
+        chosen = declared.service(service, set().union(*runs.values()))
         names = [name for name in rigs if chosen in runs[name]]
 
         def print_log(rig: "Rig") -> None:
             name, cursor, wait_s = rig.target.host.name, None, 0
             while name in names:
                 news = rig.target.helper.call(
-                    "units.read_log", service=chosen, lines=lines, cursor=cursor, wait_s=wait_s
+                    "logs.read", service=chosen, lines=lines, cursor=cursor, wait_s=wait_s
                 )
                 for time, replica, text in news["entries"]:
                     source = name if replica == chosen else f"{name} {replica}"
@@ -87,11 +56,3 @@ def logs(service: str | None, file: Path, limit: tuple[str, ...], lines: int, fo
         for name in failed:
             echo(f"{name}: {rigs[name].failure}", "red", err=True)
         return 1 if failed else 0
-
-
-def _only_service(known: set[str]) -> str:
-    if len(known) != 1:
-        raise Failure(
-            "Which service?", f"name one of: {', '.join(sorted(known)) or 'there is none'}."
-        )
-    return next(iter(known))

@@ -1,0 +1,45 @@
+"""The helper's functions are called by name, where no type checker looks."""
+
+import importlib
+import re
+from pathlib import Path
+
+import pytest
+
+from rigfleet.domain.failure import Failure
+from rigfleet.domain.snapshot import Instance
+from rigfleet.onhost import layout, main
+from rigfleet.remote.replies import read_as
+
+ROOT = Path(__file__).parents[2]
+# Units that an earlier version wrote call the newest helper, so these names never change.
+IN_UNITS = [
+    *("watchdog.check", "power.apply", "router.render", "rank.run"),
+    *("drains.expire", "jobs.clean_up", "sharing.serve"),
+]
+
+
+def called_by_the_controller():
+    call = re.compile(r"""(?:call|job|_patiently)\((?:[^()]*?,)?\s*"([a-z_]+\.[a-z_]+)"[,)]""")
+    sources = [*(ROOT / "src").rglob("*.py"), *(ROOT / "roles").rglob("*.py")]
+    return sorted({action for file in sources for action in call.findall(file.read_text())})
+
+
+def test_each_action_is_a_function_of_the_helper():
+    actions = called_by_the_controller()
+    assert {"probe.snapshot", "logs.read", "jobs.follow"} <= set(actions)
+    for module, function in (action.split(".") for action in [*actions, *IN_UNITS]):
+        assert callable(getattr(importlib.import_module(f"rigfleet.onhost.{module}"), function))
+
+
+@pytest.mark.parametrize("content", ["{", "[1,", "\0"])
+def test_a_damaged_file_on_a_host_is_named(tmp_path, monkeypatch, content):
+    monkeypatch.setattr(layout, "DOORS", tmp_path / "doors.json")
+    layout.DOORS.write_text(content)
+    failure = main.perform("doors.survey", {})["failure"]
+    assert (failure["problem"], failure["evidence"]) == (f"{layout.DOORS} is damaged.", "")
+
+
+def test_a_value_of_the_wrong_kind_is_named():
+    with pytest.raises(Failure, match=r"cannot read[\s\S]*standing: "):
+        read_as(Instance, {"standing": 7})
