@@ -164,3 +164,21 @@ def test_a_report_that_cannot_be_written_is_not_said_to_be(fleet, output):
     said = fleet.rigfleet("report", "-o", output).failed().stderr
     assert f"Cannot write {output}" in said
     assert "Wrote" not in said
+
+
+def test_a_pipe_that_closes_during_work_on_a_host_ends_the_command_quietly(fleet):
+    """The host only has to count as connected, since its first answer is made up."""
+    fleet.write(hosts={"a": {"address": CLOSED}}, services={"chat": {"hosts": "a", "model": "a/b"}})
+    program = """if True:
+        import os
+        from rigfleet import cli
+        cli.hosts.patch_process()
+        from rigfleet.remote import connector, helper
+        connector.RigConnector.connect = connector.RigConnector.disconnect = lambda self: None
+        helper.Helper.call = lambda *_, **__: {"entries": [(0, "chat", "a line")]}
+        reader, writer = os.pipe()
+        os.close(reader)
+        os.dup2(writer, 1)
+        cli.main()
+    """
+    assert fleet.run([sys.executable, "-c", program, "logs"]).failed().stderr == ""

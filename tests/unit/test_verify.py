@@ -5,6 +5,7 @@ import os
 import subprocess
 from dataclasses import replace
 from itertools import cycle
+from queue import Queue
 from types import SimpleNamespace
 
 import httpx
@@ -12,6 +13,7 @@ import pytest
 
 from rigfleet.checks.client import BadReply, Client, Endpoint, Reply
 from rigfleet.checks.subject import Memory, Subject, at_url
+from rigfleet.checks.verify import suite
 from rigfleet.checks.verify.basics import Basics
 from rigfleet.checks.verify.outcome import Skip, outcome_of
 from rigfleet.checks.verify.soak import MOST_ERRORS, Soak, Turn
@@ -70,6 +72,13 @@ def test_each_fault_is_the_first_failure_and_is_named(fault, check, reason):
 def test_keep_alives_do_not_keep_a_stalled_stream_alive():
     found = outcomes(Server(faults={"stalls"}), Scope(), timeout_s=1)
     assert found["streaming"].reason == "was silent for 1 s"
+
+
+def test_a_slow_check_is_named_while_it_runs(monkeypatch):
+    monkeypatch.setattr(suite, "SILENCE_S", 0)
+    said = Queue()
+    outcome = suite._telling_if_slow("chat", said.get, said.put)
+    assert outcome.reason == "chat: still waiting for the server"
 
 
 def test_a_buffered_stream_fails():

@@ -47,6 +47,8 @@ def logs(service: str | None, file: Path, limit: tuple[str, ...], lines: int, fo
                 for time, replica, text in news["entries"]:
                     source = name if replica == chosen else f"{name} {replica}"
                     echo(f"{source} {datetime.fromtimestamp(time):%b %d %H:%M:%S} {text}")
+                if not (news["entries"] or wait_s):
+                    echo(f"{name}: the journal has nothing from {chosen}.", err=True)
                 if not follow:
                     return
                 cursor, wait_s = news["cursor"], FOLLOW_WAIT_S

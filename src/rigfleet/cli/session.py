@@ -64,13 +64,20 @@ class Session:
     def each(self, work: Callable[[Rig], object]) -> None:
         """On every connected host at once."""
 
-        def in_context(host: Host) -> None:
+        def in_context(host: Host) -> OSError | None:
             rig, config = self.rigs[host.name], self._state.config.copy()
             with context.ctx_config.use(config), context.ctx_host.use(host), rig.failing_alone():
-                work(rig)
+                try:
+                    work(rig)
+                except OSError as error:  # Such as a closed pipe. gevent would print a traceback.
+                    return error
+            return None
 
         assert self._state.pool is not None
-        self._state.pool.map(in_context, self._state.inventory.get_active_hosts())
+        hosts = self._state.inventory.get_active_hosts()
+        for error in self._state.pool.imap_unordered(in_context, hosts):
+            if error:
+                raise error
 
     def prepare(self, deploy: str) -> None:
         self._state.set_stage(StateStage.Prepare)

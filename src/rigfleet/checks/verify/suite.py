@@ -1,5 +1,6 @@
 """Which checks run, and in what order."""
 
+import threading
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -14,6 +15,7 @@ from rigfleet.checks.verify.soak import Soak
 
 Check = tuple[str, Callable[[], str]]
 FEWEST_USERS, MOST_USERS = 2, 4
+SILENCE_S = 10
 
 
 @dataclass(frozen=True)
@@ -50,15 +52,15 @@ def _outcomes(
 ) -> Iterator[Outcome]:
     context = scope.context or subject.context_limit()
     basics = Basics(subject, client, context)
-    yield outcome_of("model list", basics.model_list)
-    yield (answer := outcome_of("known answer", basics.known_answer))
+    yield _telling_if_slow("model list", basics.model_list, say)
+    yield (answer := _telling_if_slow("known answer", basics.known_answer, say))
     for name in ("chat", "streaming", "tools", "reasoning"):
         if name in scope.skip:
             yield Outcome(name, "skipped", "as asked")
         elif answer.status == "fail":
             yield Outcome(name, "skipped", "it failed the known answer")
         else:
-            yield outcome_of(name, getattr(basics, name))
+            yield _telling_if_slow(name, getattr(basics, name), say)
 
     users = min(max(subject.slots or MOST_USERS, FEWEST_USERS), MOST_USERS)
     long_parts = {"stress": scope.stress, "soak": scope.soak_s}
@@ -79,6 +81,17 @@ def _outcomes(
         yield outcome_of("soak: memory", soak.judge_memory)
     if any(long_parts.values()):
         yield outcome_of("answer afterwards", basics.known_answer)
+
+
+def _telling_if_slow(name: str, check: Callable[[], str], say: Callable[[str], None]) -> Outcome:
+    """A model that thinks, or a server that hangs, can take minutes over a basic check."""
+    timer = threading.Timer(SILENCE_S, say, [f"{name}: still waiting for the server"])
+    timer.daemon = True
+    timer.start()
+    try:
+        return outcome_of(name, check)
+    finally:
+        timer.cancel()
 
 
 def _stress(needles: Needles, context: int | None, users: int) -> Iterator[Check]:
