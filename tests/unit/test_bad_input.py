@@ -166,19 +166,27 @@ def test_a_report_that_cannot_be_written_is_not_said_to_be(fleet, output):
     assert "Wrote" not in said
 
 
-def test_a_pipe_that_closes_during_work_on_a_host_ends_the_command_quietly(fleet):
-    """The host only has to count as connected, since its first answer is made up."""
+def logs_of_a_made_up_host(fleet, *lines):
+    """It counts as connected, and `lines` of Python say how it answers."""
     fleet.write(hosts={"a": {"address": CLOSED}}, services={"chat": {"hosts": "a", "model": "a/b"}})
-    program = """if True:
-        import os
-        from rigfleet import cli
-        cli.hosts.patch_process()
-        from rigfleet.remote import connector, helper
-        connector.RigConnector.connect = connector.RigConnector.disconnect = lambda self: None
-        helper.Helper.call = lambda *_, **__: {"entries": [(0, "chat", "a line")]}
-        reader, writer = os.pipe()
-        os.close(reader)
-        os.dup2(writer, 1)
-        cli.main()
-    """
-    assert fleet.run([sys.executable, "-c", program, "logs"]).failed().stderr == ""
+    start = [
+        "from rigfleet import cli",
+        "cli.hosts.patch_process()",
+        "import getpass, os, pyinfra.api",
+        "from rigfleet.remote import connector, helper, shell",
+        "connector.RigConnector.connect = connector.RigConnector.disconnect = lambda self: None",
+        "shell.Shell._is_linked = lambda self: True",
+    ]
+    return fleet.run([sys.executable, "-c", "\n".join([*start, *lines, "cli.main()"]), "logs"])
+
+
+def test_a_pipe_that_closes_during_work_on_a_host_ends_the_command_quietly(fleet):
+    answer = "helper.Helper.call = lambda *_, **__: {'entries': [(0, 'chat', 'a line')]}"
+    closing = "reader, writer = os.pipe(); os.close(reader); os.dup2(writer, 1)"
+    assert logs_of_a_made_up_host(fleet, answer, closing).failed().stderr == ""
+
+
+def test_with_no_terminal_nobody_is_asked_for_sudos_password(fleet):
+    asking = "pyinfra.api.Host.run_shell_command = lambda *_, **__: getpass.getpass()"
+    said = logs_of_a_made_up_host(fleet, asking).failed().stderr
+    assert said.startswith("a: sudo wants a password.")

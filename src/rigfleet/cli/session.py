@@ -5,10 +5,12 @@ import os
 import signal
 import sys
 import termios
+import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from fnmatch import fnmatchcase
 from functools import partial
+from getpass import GetPassWarning
 from pathlib import Path
 
 import click
@@ -185,6 +187,8 @@ def confirm(question: str) -> None:
 
 
 def _show_only_unexplained_trouble() -> None:
+    # With no terminal, Python would print a warning and take a line of stdin for sudo's password.
+    warnings.simplefilter("error", GetPassWarning)
     explained = {"connect", "log_error_or_warning"}
     handler = logging.StreamHandler()
     handler.addFilter(lambda record: record.funcName not in explained)

@@ -4,6 +4,7 @@ import threading
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
+from getpass import GetPassWarning
 from typing import Any
 
 import paramiko
@@ -14,6 +15,8 @@ from pyinfra.connectors.util import clear_askpass_cache
 
 from rigfleet.domain.failure import Failure, last_lines
 
+# pyinfra asks for a password by itself, and with no terminal that ends in one of these.
+NO_TERMINAL = (EOFError, GetPassWarning)
 SUDO_TROUBLE = {
     "incorrect password": ("sudo refused the password.", "correct `sudo.password`."),
     "is not in the sudoers": ("This user may not use sudo.", "add it to the group `sudo`."),
@@ -73,9 +76,8 @@ class Shell:
             )
         except TimeoutError:
             raise LinkLost(f"no answer in {timeout} s") from None
-        except (OSError, EOFError, paramiko.SSHException, PyinfraError) as error:
-            # pyinfra asks for a password by itself, and with no terminal that ends in EOFError.
-            if isinstance(error, EOFError) and self._is_linked():
+        except (OSError, *NO_TERMINAL, paramiko.SSHException, PyinfraError) as error:
+            if isinstance(error, NO_TERMINAL) and self._is_linked():
                 raise Failure(
                     "sudo wants a password.",
                     "set `sudo: {password: prompt}` or `sudo: {password: {env: NAME}}`.",
