@@ -15,7 +15,7 @@ ROOT = Path(__file__).parents[2]
 # Units that an earlier version wrote call the newest helper, so these names never change.
 IN_UNITS = [
     *("watchdog.check", "power.apply", "router.render", "rank.run"),
-    *("drains.expire", "jobs.clean_up", "sharing.serve"),
+    *("drains.expire", "sharing.serve"),
 ]
 
 

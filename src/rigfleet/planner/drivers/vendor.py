@@ -7,12 +7,13 @@ from rigfleet.domain.failure import Failure
 from rigfleet.domain.quantities import plural
 from rigfleet.domain.settings import Host, Service, Vendor
 from rigfleet.domain.snapshot import Gpu, NoPython, PciCard, Snapshot
+from rigfleet.onhost import hardware
 from rigfleet.planner.cards.naming import spellings_of
 from rigfleet.planner.drivers import branches
 from rigfleet.planner.steps import Note
 from rigfleet.planner.tables import table
 
-PCI_IDS: dict[Vendor, int] = {"nvidia": 0x10DE, "amd": 0x1002}
+PCI_IDS: dict[Vendor, int] = {"nvidia": hardware.NVIDIA, "amd": hardware.AMD}
 PASSED_THROUGH = "vfio-pci"
 
 
