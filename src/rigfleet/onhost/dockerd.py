@@ -49,6 +49,13 @@ def process_of(container: str) -> int:
     return int(_get(f"/containers/{container}/json")["State"]["Pid"])
 
 
+def is_running(container: str) -> bool:
+    try:
+        return process_of(container) > 0
+    except Refusal:  # It is not there yet.
+        return False
+
+
 def _is_ephemeral(container: dict[str, Any]) -> bool:
     if container["name"].startswith((container_name(""), TRIAL_PREFIX)):
         return False

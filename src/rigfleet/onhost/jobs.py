@@ -48,11 +48,12 @@ def _launch(name: str, folder: Path, job: dict[str, Any], preempt: bool) -> None
     write(folder / "request", json.dumps(job), 0o600)
     write(folder / "call", json.dumps({"folder": str(folder)}))
     helper = Path(__file__).parent.parent
+    clean = f"{sys.executable} -IS {helper} jobs.clean_up"
     run(
         *("systemd-run", "--quiet", "--collect", f"--unit={_unit(name)}"),
         f"--description=rigfleet's {name}",
         f"--property=StandardInput=file:{folder}/call",
-        f"--property=ExecStopPost={sys.executable} -IS {helper} jobs.clean_up",
+        f"--property=ExecStopPost=/bin/sh -c 'test -e {folder}/succeeded || exec {clean}'",
         "--property=TimeoutStopSec=120",
         *(sys.executable, "-IS", helper, "jobs.execute"),
     )
@@ -95,10 +96,12 @@ def execute(folder: str) -> None:
     signal.signal(signal.SIGTERM, stopped)
     reply = perform(job["action"], {**job["request"], "say": say})
     write(Path(folder, "reply"), json.dumps(reply))
+    if "result" in reply:
+        Path(folder, "succeeded").touch()
 
 
 def clean_up(folder: str) -> None:
-    """systemd calls this once a job has ended, even if it was killed."""
+    """systemd calls this after a job that did not succeed, even if it was killed."""
     Path(folder, "request").unlink(missing_ok=True)
     if Path(folder).name.startswith("switch-"):
         from .switch import recover

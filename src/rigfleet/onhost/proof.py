@@ -6,10 +6,10 @@ import re
 import time
 from typing import Any
 
-from . import logs, ready, record, units
+from . import dockerd, layout, logs, ready, record, units
 from .system import Refusal, Say
 
-POLL_S = 0.2
+POLL_S = 0.1
 REPORT_EVERY_S = 30
 # A first request may compile kernels. Past this, a server that says it is healthy has hung.
 LONGEST_ANSWER_S = 300
@@ -30,6 +30,17 @@ class Start:
     def check_alive(self, otherwise: str) -> None:
         if self._run is None or units.current_run(self.name) != self._run:
             raise self.failure(otherwise)
+
+    def poll_alive(self, otherwise: str) -> None:
+        """For a loop that ends in `check_alive`. It asks systemd only when in doubt."""
+        if not (self._run and units.seems_on(self.name, self._run)):
+            self.check_alive(otherwise)
+
+    def is_up(self) -> bool:
+        # Docker opens the port before the container's link, and a request in between is lost.
+        container = layout.container_name(self.name)
+        is_reachable = ready.is_headless(self.endpoint) or dockerd.is_running(container)
+        return is_reachable and ready.is_healthy(self.endpoint)
 
     def prove(self, timeout: float) -> None:
         key = self._secrets.get(self.endpoint["key_variable"])
@@ -55,9 +66,9 @@ def await_answers(starts: list[Start], timeout_s: int, say: Say) -> None:
     pending = list(starts)
     while pending:
         for start in starts:
-            start.check_alive("exited before it was ready" if start in pending else "exited")
+            start.poll_alive("exited before it was ready" if start in pending else "exited")
         waited = time.monotonic() - began
-        if up := next((start for start in pending if ready.is_healthy(start.endpoint)), None):
+        if up := next((start for start in pending if start.is_up()), None):
             if not ready.is_headless(up.endpoint):
                 say(f"proving {up.name}")
                 up.prove(min(max(timeout_s - waited, 5), LONGEST_ANSWER_S))

@@ -10,6 +10,7 @@ from typing import Any
 from . import layout
 from .system import run
 
+INVOCATIONS = Path("/run/systemd/units")
 ABSENT = ("not-found", "masked")
 PROPERTIES = "Id,LoadState,ActiveState,UnitFileState,ActiveEnterTimestampMonotonic,InvocationID"
 
@@ -42,6 +43,14 @@ def current_run(instance: str) -> str | None:
     """An id that changes at each start. None while the unit is not up."""
     unit = show([layout.unit_name(instance)]).get(layout.unit_name(instance))
     return unit["InvocationID"] if unit and unit["ActiveState"] == "active" else None
+
+
+def seems_on(instance: str, run_id: str) -> bool:
+    """Whether that run goes on, by a link that systemd keeps. A hint that is cheap to poll."""
+    try:
+        return (INVOCATIONS / f"invocation:{layout.unit_name(instance)}").readlink().name == run_id
+    except OSError:
+        return False
 
 
 def drop_ins(instance: str) -> list[Path]:
