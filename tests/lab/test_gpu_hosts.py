@@ -110,6 +110,12 @@ class TestFromNoDriverThroughAReboot:
         assert baseline["reported"] == {"kv_gib": 15.72, "concurrency": 6.77}
         assert [card["address"] for card in baseline["cards"]] == ["0000:2b:00.0", "0000:c1:00.0"]
 
+    def test_no_helper_stayed_open_with_the_password_on_its_command_line(self, deployed):
+        box, *_ = deployed
+        commands = box.run("journalctl -t sudo -o cat")
+        assert "probe.snapshot" in commands
+        assert "--resident" not in commands
+
     def test_a_second_run_changes_nothing(self, deployed):
         assert deployed[1].changes() == []
 
@@ -194,8 +200,10 @@ class TestWithoutAReboot:
             "nccl": {"version": "2.27.7-1+cuda12.9"},
         }
         fleet.describe({box.name: pins}, chat={})
-        fleet.deploy().succeeded()
+        output = fleet.deploy().succeeded().output
         inside = box.engine()
+        order = ["~ driver: load", "+ weights: fetch", "+ image: pull"]
+        assert sorted(order, key=output.rindex) == order
         assert box.boot_id() == first_boot
         assert box.run("cat /sys/module/nvidia/version") == "595.45.04"
         assert box.run("dpkg-query -Wf '${Version}' libnccl2") == "2.27.7-1+cuda12.9"

@@ -305,6 +305,20 @@ def test_a_failed_download_stops_the_one_beside_it(box, fleet, lab_hub, slow_dow
     assert downloads_on(box) == set()
 
 
+def test_a_change_keeps_one_helper_for_its_calls_and_leaves_none_running(box, fleet):
+    def starts():
+        return int(box.run("journalctl --sync; journalctl -t sudo | grep -c 'python3 -IB[S]'"))
+
+    fleet.describe([box], chat={})
+    fleet.deploy().succeeded()
+    fleet.describe([box], chat={"env": {"EDITION": "quick"}})
+    before = starts()
+    assert "restart on release" in fleet.deploy().succeeded().output
+    # On a slow machine, the lease's heartbeat may come during another call and need its own.
+    assert 2 <= starts() - before <= 4
+    eventually(lambda: box.attempt("pgrep -f -- '--residen[t]'").returncode == 1)
+
+
 def test_a_token_and_a_key_appear_nowhere(box, fleet, lab_hub):
     token, key = "hf_PlantedToken123", "sk-PlantedKey456"
     lab_hub.publish("acme/gated", token=token)

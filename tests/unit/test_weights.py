@@ -51,6 +51,17 @@ def test_one_commit_arrives_whole_and_is_not_fetched_again(hub, fetch, capsys):
     assert offsets(hub) == [0]
 
 
+def test_a_probe_counts_a_file_that_is_finished_as_it_looks(tmp_path, monkeypatch):
+    data = DataDir(tmp_path)
+    data.blobs.mkdir()
+    (data.blobs / "finished").write_text("12345")
+    listed = [data.blobs / "finished.partial", data.blobs / "discarded.partial"]
+    monkeypatch.setattr(
+        type(tmp_path), "glob", lambda folder, _: listed if folder == data.blobs else []
+    )
+    assert store.survey(data)["blobs"] == {"finished": 5, "discarded": 0}
+
+
 def test_a_file_that_two_revisions_share_is_stored_once(hub, fetch):
     first = fetch()
     hub.publish(REPO, {"changed": True}, {"with space & #.json": b"", "empty.txt": b""})

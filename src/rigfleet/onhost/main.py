@@ -7,8 +7,9 @@ import importlib
 import json
 import os
 import sys
-from typing import Any
+from typing import Any, NoReturn
 
+from . import resident
 from .system import Refusal
 
 # Marks the reply among whatever a login script prints.
@@ -18,7 +19,14 @@ REPLY = "rigfleet-reply "
 def main() -> None:
     os.umask(0o022)
     os.environ["LC_ALL"] = "C.UTF-8"
-    reply = perform(sys.argv[1], json.loads(sys.stdin.read() or "{}"))
+    if sys.argv[1] == resident.FLAG:
+        resident.serve(_answer)
+    else:
+        _answer(sys.argv[1], sys.stdin.read())
+
+
+def _answer(action: str, request: str) -> NoReturn:
+    reply = perform(action, json.loads(request or "{}"))
     print(REPLY + json.dumps(reply), flush=True)
     os._exit("failure" in reply)  # A thread stuck in the GPU driver must not keep us.
 

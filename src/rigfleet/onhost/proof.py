@@ -9,7 +9,7 @@ from typing import Any
 from . import dockerd, layout, logs, ready, record, units
 from .system import Refusal, Say
 
-POLL_S = 0.1
+POLL_S = 0.2
 REPORT_EVERY_S = 30
 # A first request may compile kernels. Past this, a server that says it is healthy has hung.
 LONGEST_ANSWER_S = 300

@@ -11,7 +11,8 @@ from pathlib import Path
 from rigfleet import onhost
 from rigfleet.onhost import layout
 
-ENTRY = b"from onhost.main import main\n\nmain()\n"
+# Imports make many objects and no garbage, so the collector is told to wait longer.
+ENTRY = b"import gc\n\ngc.set_threshold(100_000)\nfrom onhost.main import main\n\nmain()\n"
 
 # Both read the zip file from the first line of stdin.
 RUN_FROM_MEMORY = """

@@ -14,6 +14,7 @@ from gevent import GreenletExit
 from rigfleet.domain.failure import Failure
 from rigfleet.domain.settings import FolderModel, Host
 from rigfleet.domain.snapshot import NoPython, Snapshot
+from rigfleet.onhost import resident
 from rigfleet.onhost.layout import CURRENT_HELPER
 from rigfleet.onhost.main import REPLY
 from rigfleet.onhost.probe import parse_os_release
@@ -47,6 +48,8 @@ class PythonMissing(Failure):
 class Helper:
     def __init__(self, shell: Shell) -> None:
         self._shell = shell
+        self._is_installed = False
+        """As the last call found. So a run that only probes leaves no helper waiting."""
 
     @property
     def own_pid(self) -> int | None:
@@ -83,11 +86,17 @@ class Helper:
             raise Failure(problem, "make room there and run again.", output.last_line)
 
     def call(self, function: str, /, **request: Any) -> Any:
-        """One SSH command. A host without this version of the helper is lent it, in a second."""
+        """One SSH command at most, and a second to lend the helper to a host that lacks it."""
         stdin = json.dumps(request)
         timeout = HASHING_TIMEOUT_S if request.get("deep") else CALL_TIMEOUT_S
+        if self._is_installed:
+            command = f"exec python3 -IBS {bundle.folder()} {resident.FLAG} 2>&1"
+            heard = self._shell.converse(command, resident.READY, f"{function} {stdin}", timeout)
+            if heard is not None:
+                return _result(_reply(function, Output(True, heard, "")))
         command = CALL.format(folder=bundle.folder(), action=function)
         output = self._shell.attempt(command, stdin, timeout)
+        self._is_installed = not {NO_PYTHON, NOT_INSTALLED} & set(output.stdout.splitlines())
         if NO_PYTHON in output.stdout.splitlines():
             raise PythonMissing(output.stdout)
         if NOT_INSTALLED in output.stdout.splitlines():

@@ -11,12 +11,14 @@ import paramiko
 from pyinfra.api import Host, StringCommand
 from pyinfra.api.exceptions import ConnectError, PyinfraError
 from pyinfra.connectors.local import LocalConnector
-from pyinfra.connectors.util import clear_askpass_cache
+from pyinfra.connectors.util import clear_askpass_cache, make_unix_command
 
 from rigfleet.domain.failure import Failure, last_lines
+from rigfleet.remote.conversation import Conversation
 
 # pyinfra asks for a password by itself, and with no terminal that ends in one of these.
 NO_TERMINAL = (EOFError, GetPassWarning)
+PROMPTED = "prompted_sudo_password"  # Where pyinfra keeps one that it asked for itself.
 SUDO_TROUBLE = {
     "incorrect password": ("sudo refused the password.", "correct `sudo.password`."),
     "is not in the sudoers": ("This user may not use sudo.", "add it to the group `sudo`."),
@@ -54,6 +56,7 @@ class Shell:
         self._host = host
         self._password = password
         self._reconnecting = threading.Lock()
+        self._idle: Conversation | None = None
 
     @property
     def _sudo(self) -> dict[str, Any]:
@@ -90,6 +93,32 @@ class Shell:
                 if sign in output.stderr:
                     raise Failure(*words)
         return Output(ok, output.stdout, output.stderr)
+
+    def converse(self, command: str, prompt: str, line: str, timeout: int) -> str | None:
+        """Send a line to a command that stays open. None if it cannot, and nothing was sent."""
+        # A password shows in the host's `ps` for as long as its command runs.
+        has_password = "_sudo_password" in self._sudo or self._host.connector_data.get(PROMPTED)
+        if has_password or not (transport := self.transport):
+            return None
+        talk, self._idle = self._idle, None  # A call that comes meanwhile begins its own.
+        try:
+            if not (talk and talk.is_ready):
+                talk = Conversation(transport.open_session(), prompt)
+                as_root = make_unix_command(StringCommand(command), _sudo=True)
+                talk.begin(as_root.get_raw_value(), timeout)
+            heard = talk.ask(line, timeout) if talk.is_ready else None
+        except TimeoutError:
+            raise LinkLost(f"no answer in {timeout} s") from None
+        except (OSError, EOFError, paramiko.SSHException) as error:
+            raise LinkLost(error) from None
+        finally:
+            if talk and talk.is_ready and not self._idle:
+                self._idle = talk
+            elif talk:
+                talk.end()
+        if not self._is_linked():
+            raise LinkLost("closed by the host")
+        return heard
 
     def run(self, command: str, problem: str, next_step: str = "mend that and run again.") -> str:
         output = self.attempt(command)
