@@ -43,8 +43,20 @@ def test_python_is_installed_first_where_only_the_minimal_one_is(box, fleet):
     box.run("command -v python3; ! python3 -c 'import ctypes'")
     fleet.describe([box], chat={})
     assert [change["subject"] for change in fleet.changes()] == ["python3", "everything else"]
+    assert "no full Python 3" in fleet.rigfleet("doctor").failed().stdout
     fleet.deploy().succeeded()
     assert box.engine()["model"] == ["config.json", "model.safetensors", "tokenizer.json"]
+
+
+@pytest.mark.parametrize("command", ["status", "stop --yes", "uninstall --yes"])
+def test_a_host_that_lost_its_python_does_not_pass_for_a_bare_one(box, fleet, command):
+    fleet.describe([box], chat={})
+    fleet.deploy().succeeded()
+    box.run("mv /usr/bin/python3 /usr/bin/python3.away")
+    try:
+        assert "has lost its Python 3" in fleet.rigfleet(*command.split()).failed().stdout
+    finally:
+        box.run("mv /usr/bin/python3.away /usr/bin/python3")
 
 
 def test_every_value_reaches_the_engine_as_the_same_text(box, fleet):

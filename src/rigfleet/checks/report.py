@@ -36,10 +36,8 @@ class Visit:
 
 def visit(target: Target) -> Visit:
     diagnosis = doctor.examine(target)
-    if not isinstance(target.seen, Snapshot):
-        raise Failure("This host has no full Python 3.", "deploy to it first.")
     found = target.helper.call("evidence.for_report")
-    return Visit(target.seen, diagnosis, found["baselines"], found["names"])
+    return Visit(target.snapshot, diagnosis, found["baselines"], found["names"])
 
 
 def report(

@@ -15,7 +15,7 @@ from rigfleet.domain.failure import Failure
 from rigfleet.domain.settings import FolderModel, Host
 from rigfleet.domain.snapshot import NoPython, Snapshot
 from rigfleet.onhost import resident
-from rigfleet.onhost.layout import CURRENT_HELPER
+from rigfleet.onhost.layout import CURRENT_HELPER, RECORD
 from rigfleet.onhost.main import REPLY
 from rigfleet.onhost.probe import parse_os_release
 from rigfleet.planner.drivers.vendor import focus
@@ -28,6 +28,7 @@ HASHING_TIMEOUT_S = 6 * 3600
 RECONNECT_S = 120
 
 NOT_INSTALLED, NO_PYTHON = "rigfleet-not-installed", "rigfleet-no-python"
+LOST_PYTHON = "rigfleet-lost-python"
 # python3-minimal lacks some of these.
 PYTHON_TEST = "import ctypes, http.client, json, sys, zipfile; sys.exit(sys.version_info < (3, 9))"
 CALL = f"""\
@@ -36,6 +37,7 @@ if [ -f {{folder}}/__main__.py ] && command -v python3 >/dev/null; then
 fi
 cat >/dev/null
 if python3 -I -c '{PYTHON_TEST}' 2>/dev/null; then echo {NOT_INSTALLED}
+elif [ -e {RECORD} ]; then echo {LOST_PYTHON}
 else echo {NO_PYTHON}; cat /etc/os-release; fi"""
 
 
@@ -96,10 +98,16 @@ class Helper:
                 return _result(_reply(function, Output(True, heard, "")))
         command = CALL.format(folder=bundle.folder(), action=function)
         output = self._shell.attempt(command, stdin, timeout)
-        self._is_installed = not {NO_PYTHON, NOT_INSTALLED} & set(output.stdout.splitlines())
-        if NO_PYTHON in output.stdout.splitlines():
+        marks = {NOT_INSTALLED, NO_PYTHON, LOST_PYTHON}.intersection(output.stdout.splitlines())
+        self._is_installed = not marks
+        if LOST_PYTHON in marks:  # It must not pass for a host that runs nothing.
+            raise Failure(
+                "This host has lost its Python 3 since it was deployed to.",
+                "install the package python3 there, and run again.",
+            )
+        if NO_PYTHON in marks:
             raise PythonMissing(output.stdout)
-        if NOT_INSTALLED in output.stdout.splitlines():
+        if NOT_INSTALLED in marks:
             command = shlex.join(["python3", "-IB", "-c", bundle.RUN_FROM_MEMORY, function])
             output = self._shell.attempt(command, f"{bundle.encoded()}\n{stdin}", timeout)
         return _result(_reply(function, output))

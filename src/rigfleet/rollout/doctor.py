@@ -15,9 +15,9 @@ MOST_AFTER_A_FAILURE = 3
 
 
 def examine(target: Target) -> Diagnosis:
-    if not isinstance(seen := target.probe(), Snapshot):
-        return Diagnosis([], "the host has no full Python 3, so it could not be examined")
-    return diagnose_host(target.host, seen, _gather(target, asks=True))
+    target.probe()
+    evidence = _gather(target, asks=True)  # A host with no Python is refused here.
+    return diagnose_host(target.host, target.snapshot, evidence)
 
 
 def explain(failure: Failure, target: Target) -> None:
