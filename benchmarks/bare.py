@@ -9,7 +9,7 @@ from benchmarks.figures import Figure, interleaved, leads
 from benchmarks.rack import INT4, Rack
 from benchmarks.tools import ANSIBLE, APPLY, Usage
 
-ROUNDS = 1
+ROUNDS = 3
 MEGABITS, WEIGHTS_BYTES = 100, 250 * 10**6
 MODEL = "acme/larger"
 TARGETS = {ANSIBLE: 1}

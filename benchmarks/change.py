@@ -7,7 +7,7 @@ from benchmarks.figures import Figure, interleaved, leads
 from benchmarks.rack import Rack
 from benchmarks.tools import ANSIBLE, APPLY, Usage
 
-ROUNDS = 1
+ROUNDS = 3
 HOSTS, BATCH = 20, 5
 TARGETS = {ANSIBLE: 5}
 

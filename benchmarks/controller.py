@@ -7,7 +7,7 @@ from benchmarks.figures import Figure, interleaved, leads
 from benchmarks.rack import Rack
 from benchmarks.tools import ANSIBLE, APPLY, MITOGEN, PLAIN, PYINFRA
 
-ROUNDS = 1
+ROUNDS = 3
 HOSTS = 20
 TARGETS = {ANSIBLE: 25, MITOGEN: 20, PYINFRA: 4}
 

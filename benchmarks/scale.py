@@ -8,7 +8,7 @@ from benchmarks.rack import Rack
 from benchmarks.tools import APPLY, Usage
 from tests.support.ssh import Box
 
-ROUNDS = 1
+ROUNDS = 3
 MANY, FEW, REAL = 200, 20, 4
 # Each stands for fifty hosts, and so must admit as many at once. The jump host keeps its defaults.
 SSHD_SETTINGS = "/etc/ssh/sshd_config.d/scale.conf"

@@ -3,7 +3,7 @@
 import re
 
 from rigfleet.planner.steps import StartUnit
-from rigfleet.roles.role import Target
+from rigfleet.roles.target import Target
 
 PLAIN = re.compile(r"[A-Za-z0-9_./=,:@+-]+")
 ESCAPES = {"\\": "\\\\", '"': '\\"', "%": "%%", "$": "$$"}

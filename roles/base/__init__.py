@@ -13,7 +13,8 @@ from rigfleet.planner.steps import (
 )
 from rigfleet.roles import packages
 from rigfleet.roles.base.leave import clean_up
-from rigfleet.roles.role import Role, Target
+from rigfleet.roles.role import Role
+from rigfleet.roles.target import Target
 
 
 def install_python(target: Target, step: InstallPython) -> None:

@@ -4,8 +4,8 @@ from rigfleet.planner.changes import Change
 from rigfleet.planner.steps import CleanUp, SetPowerCaps, SetWatchdog
 from rigfleet.roles.driver import power
 from rigfleet.roles.packages import manager_of
-from rigfleet.roles.role import Target
 from rigfleet.roles.service import set_watchdog
+from rigfleet.roles.target import Target
 
 
 def clean_up(target: Target, step: CleanUp) -> None:

@@ -20,7 +20,8 @@ from rigfleet.resolve.image_name import DOCKER_HUB, ImageName
 from rigfleet.roles import packages, systemd
 from rigfleet.roles.docker.neighbours import restarting_foreign_containers
 from rigfleet.roles.packages import pinned
-from rigfleet.roles.role import Role, Target
+from rigfleet.roles.role import Role
+from rigfleet.roles.target import Target
 
 # --validate came with Docker 23. A reload only signals the daemon, so give it a moment.
 VALIDATE = "! dockerd --help | grep -q -e --validate || dockerd --validate --config-file {file}"

@@ -6,7 +6,7 @@ from contextlib import contextmanager, suppress
 
 from rigfleet.domain.failure import Failure
 from rigfleet.planner.neighbours import foreign_containers
-from rigfleet.roles.role import Target
+from rigfleet.roles.target import Target
 
 
 @contextmanager

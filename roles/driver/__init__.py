@@ -8,7 +8,8 @@ from rigfleet.planner import steps
 from rigfleet.roles import packages, systemd
 from rigfleet.roles.driver import fallback, install, load, power
 from rigfleet.roles.packages import pinned
-from rigfleet.roles.role import Role, Target
+from rigfleet.roles.role import Role
+from rigfleet.roles.target import Target
 
 AFTER_WRITING = {"nouveau_blacklist": load.INITRAMFS, "persistence_mode": "systemctl daemon-reload"}
 

@@ -9,7 +9,7 @@ from rigfleet.planner.packages import DRIVER_PACKAGE
 from rigfleet.planner.steps import InstallDriver
 from rigfleet.roles.driver import install, load
 from rigfleet.roles.packages import manager_of
-from rigfleet.roles.role import Target
+from rigfleet.roles.target import Target
 
 
 def arm(target: Target, fallback: InstallDriver | None) -> None:

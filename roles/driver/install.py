@@ -9,7 +9,7 @@ from rigfleet.planner.drivers.branches import branch_of
 from rigfleet.planner.packages import MODULE
 from rigfleet.planner.steps import BuildModule, InstallDriver, PackageSet
 from rigfleet.roles.packages import manager_of, pinned
-from rigfleet.roles.role import Target
+from rigfleet.roles.target import Target
 
 BUILD_LOG = "tail -qn 12 /var/lib/dkms/nvidia*/*/build/make.log"
 

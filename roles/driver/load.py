@@ -6,7 +6,7 @@ from rigfleet.planner.drivers.secure_boot import ENROLMENT
 from rigfleet.planner.drivers.vendor import vendor_of
 from rigfleet.roles.docker.neighbours import restarting_foreign_containers
 from rigfleet.roles.driver.reboot import reboot
-from rigfleet.roles.role import Target
+from rigfleet.roles.target import Target
 
 MODULES = {
     "nvidia": {

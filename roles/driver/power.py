@@ -5,7 +5,7 @@ from importlib.resources import files
 
 from rigfleet.onhost import layout
 from rigfleet.planner.steps import SetPowerCaps
-from rigfleet.roles.role import Target
+from rigfleet.roles.target import Target
 
 
 def set_caps(target: Target, step: SetPowerCaps) -> None:

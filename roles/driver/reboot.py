@@ -5,7 +5,7 @@ from contextlib import suppress
 
 from rigfleet.domain.failure import Failure
 from rigfleet.remote.shell import LinkLost
-from rigfleet.roles.role import Target
+from rigfleet.roles.target import Target
 
 PATIENCE_S = 900
 # systemd denies a reboot while something such as apt inhibits it. We ask again, but not for ever.

@@ -13,7 +13,8 @@ from rigfleet.planner.steps import (
 )
 from rigfleet.roles import packages
 from rigfleet.roles.packages import manager_of, pinned
-from rigfleet.roles.role import Role, Target
+from rigfleet.roles.role import Role
+from rigfleet.roles.target import Target
 
 
 def newest(target: Target, wanted: PackageSet) -> Versions:

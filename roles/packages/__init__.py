@@ -6,7 +6,7 @@ from rigfleet.planner.systems import facts_of
 from rigfleet.roles.packages.apt import Apt
 from rigfleet.roles.packages.dnf import Dnf
 from rigfleet.roles.packages.manager import Manager
-from rigfleet.roles.role import Target
+from rigfleet.roles.target import Target
 
 MANAGERS: dict[str, type[Manager]] = {"apt": Apt, "dnf": Dnf}
 

@@ -9,7 +9,7 @@ from rigfleet.domain.failure import Failure
 from rigfleet.domain.pins import Versions
 from rigfleet.planner.steps import InstallDriver, Repository
 from rigfleet.remote.shell import Output
-from rigfleet.roles.role import Target
+from rigfleet.roles.target import Target
 
 # The output goes through files, so that a lost connection cannot kill an install with SIGPIPE.
 SHELTERED = """\

@@ -8,7 +8,7 @@ from rigfleet.domain.pins import Versions
 from rigfleet.onhost.layout import INSTALLED
 from rigfleet.planner.steps import ChooseVersions, InstallPinned, PackageSet, RecordVersions
 from rigfleet.roles.packages import manager_of
-from rigfleet.roles.role import Target
+from rigfleet.roles.target import Target
 
 Lookup = Callable[[Target, PackageSet], Versions]
 

@@ -3,7 +3,8 @@
 import base64
 
 from rigfleet.planner.steps import BuildOverlay
-from rigfleet.roles.role import Role, Target
+from rigfleet.roles.role import Role
+from rigfleet.roles.target import Target
 
 
 def build(target: Target, step: BuildOverlay) -> None:

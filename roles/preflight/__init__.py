@@ -6,8 +6,9 @@ from typing import Any
 
 from rigfleet.engines import ENGINES
 from rigfleet.planner.steps import Launch, TryAllReduce, TryArguments, TryRanks
-from rigfleet.roles.role import Role, Target
+from rigfleet.roles.role import Role
 from rigfleet.roles.service.container import trial_words
+from rigfleet.roles.target import Target
 
 LONGEST_ALL_REDUCE_S = 90
 

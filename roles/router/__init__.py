@@ -10,7 +10,8 @@ from rigfleet.onhost.router import CONFIG
 from rigfleet.planner.steps import Enlist, InstallPackages, RemoveRouter, SetDoors, SetRouter
 from rigfleet.resolve.resolver import Resolver
 from rigfleet.roles import packages
-from rigfleet.roles.role import Role, Target
+from rigfleet.roles.role import Role
+from rigfleet.roles.target import Target
 
 
 def settings_text(router: Router, resolver: Resolver) -> str:

@@ -7,8 +7,9 @@ from importlib.resources import files
 
 from rigfleet.onhost import layout
 from rigfleet.planner.steps import Prune, SetWatchdog, WriteRelease
-from rigfleet.roles.role import Role, Target
+from rigfleet.roles.role import Role
 from rigfleet.roles.service.container import file_in_release
+from rigfleet.roles.target import Target
 
 
 def write_release(target: Target, step: WriteRelease) -> None:

@@ -18,9 +18,9 @@ from rigfleet.planner.steps import (
     SwitchStep,
 )
 from rigfleet.roles.preflight import all_reduce_request
-from rigfleet.roles.role import Target
 from rigfleet.roles.service.endpoint import endpoint_of
 from rigfleet.roles.service.unit import render_unit
+from rigfleet.roles.target import Target
 
 ACTIONS: dict[type[SwitchStep], str] = {
     StartRelease: "start",

@@ -5,7 +5,8 @@ from dataclasses import asdict
 from urllib.parse import quote
 
 from rigfleet.planner.steps import FetchWeights
-from rigfleet.roles.role import Role, Target
+from rigfleet.roles.role import Role
+from rigfleet.roles.target import Target
 from rigfleet.roles.weights.peers import Peers
 
 

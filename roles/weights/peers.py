@@ -16,7 +16,7 @@ from cryptography.hazmat.primitives.asymmetric import ec
 from rigfleet.domain.failure import Failure
 from rigfleet.domain.pins import ModelPin
 from rigfleet.planner import network
-from rigfleet.roles.role import Target
+from rigfleet.roles.target import Target
 
 # Each host that finishes becomes a source too, so a fleet fills in a few rounds.
 COPIES_AT_ONCE = 2

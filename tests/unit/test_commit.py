@@ -6,7 +6,7 @@ from contextlib import suppress
 
 import pytest
 
-from rigfleet.onhost import layout, record, switch, system, unit_files, units
+from rigfleet.onhost import files, layout, record, switch, unit_files, units
 
 NO_OTHERS = {"stop": [], "restore": []}
 
@@ -62,7 +62,7 @@ def start(unit, secrets):
     ],
 )
 def test_a_boot_always_finds_a_recorded_unit_and_a_public_one_its_key(host, monkeypatch, changes):
-    real_sync, writes_left = system.sync, [0]
+    real_sync, writes_left = files.sync, [0]
 
     def sync(path):
         writes_left[0] -= 1
@@ -70,7 +70,7 @@ def test_a_boot_always_finds_a_recorded_unit_and_a_public_one_its_key(host, monk
             raise PowerCut
         real_sync(path)
 
-    monkeypatch.setattr(system, "sync", sync)
+    monkeypatch.setattr(files, "sync", sync)
     for writes in itertools.count(1):
         host()
         writes_left[0] = -1

@@ -13,7 +13,7 @@ from pydantic import TypeAdapter
 from rigfleet.domain.failure import Failure
 from rigfleet.domain.snapshot import Instance
 from rigfleet.onhost import layout, probe, record
-from rigfleet.onhost.system import Refusal
+from rigfleet.onhost.voice import Refusal
 from rigfleet.resolve import lock_file
 from rigfleet.resolve.pinned_profiles import read_manifest
 from rigfleet.resolve.resolver import Resolver

@@ -237,7 +237,7 @@ def test_daemon_json_is_merged_and_only_cdi_needs_a_restart():
     old = json.dumps({"insecure-registries": ["old.example"], "features": {"buildkit": True}})
     assert step(plan(rig, daemon_json=old), steps.ConfigureDocker).activation == "reload"
     both = plan(rig, daemon_json=old, docker=given.docker(cdi=False)).steps
-    _, merged = (each for each in both if isinstance(each, steps.ConfigureDocker))
+    (merged,) = (each for each in both if isinstance(each, steps.ConfigureDocker))
     assert merged.activation == "restart"
     assert json.loads(merged.daemon_json) == {
         "insecure-registries": ["old.example", "new.example:5000"],

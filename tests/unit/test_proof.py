@@ -3,7 +3,7 @@
 import pytest
 
 from rigfleet.onhost import dockerd, logs, proof, ready, units
-from rigfleet.onhost.system import Refusal
+from rigfleet.onhost.voice import Refusal
 
 
 @pytest.fixture

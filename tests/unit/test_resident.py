@@ -69,18 +69,18 @@ def test_no_call_finds_what_another_left(helper):
 
 
 def test_it_outlives_a_call_that_fails_or_is_killed(helper, tmp_path):
-    reply, goes_on = ask(helper, "system.put", path=str(tmp_path / "library/x"), content="")
+    reply, goes_on = ask(helper, "files.put", path=str(tmp_path / "library/x"), content="")
     assert "failure" in reply
     assert goes_on
     assert ask(helper, "witness.die") == (None, True)
     text = "two\nlines, é " * 100_000
-    assert ask(helper, "system.put", path=str(tmp_path / "x"), content=text)[1]
+    assert ask(helper, "files.put", path=str(tmp_path / "x"), content=text)[1]
     assert (tmp_path / "x").read_text() == text
 
 
 def test_a_request_that_was_cut_off_is_not_carried_out(helper, tmp_path):
     request = json.dumps({"path": str(tmp_path / "x"), "content": ""})
-    helper.stdin.write(f"system.put {request}")
+    helper.stdin.write(f"files.put {request}")
     helper.stdin.close()
     assert listen(helper) == (None, False)
     assert not (tmp_path / "x").exists()
@@ -94,4 +94,4 @@ def test_after_an_upgrade_a_new_python_answers(helper, folder, tmp_path):
 
 def test_it_ends_once_it_is_uninstalled(helper, folder, tmp_path):
     shutil.rmtree(folder)
-    assert ask(helper, "system.put", path=str(tmp_path / "x"), content=None)[1] is False
+    assert ask(helper, "files.put", path=str(tmp_path / "x"), content=None)[1] is False

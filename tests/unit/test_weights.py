@@ -10,7 +10,7 @@ from rigfleet.domain.settings import HubModel, Secret
 from rigfleet.engines import ENGINES
 from rigfleet.onhost import sources, store, weights
 from rigfleet.onhost.layout import DataDir
-from rigfleet.onhost.system import Refusal
+from rigfleet.onhost.voice import Refusal
 from rigfleet.resolve.hub import resolve_model
 
 REPO, FILE = "acme/tiny", "model.safetensors"

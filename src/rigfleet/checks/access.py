@@ -13,7 +13,7 @@ from rigfleet.domain.settings import Router, Secret, Service
 from rigfleet.domain.snapshot import Instance, Snapshot
 from rigfleet.engines import ENGINES
 from rigfleet.remote.tunnel import Tunnel
-from rigfleet.roles.role import Target
+from rigfleet.roles.target import Target
 
 ROUTER = "router"
 

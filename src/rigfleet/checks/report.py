@@ -19,7 +19,7 @@ from rigfleet.domain.quantities import format_bytes
 from rigfleet.domain.settings import Host
 from rigfleet.domain.snapshot import Snapshot
 from rigfleet.planner.cards.links import label
-from rigfleet.roles.role import Target
+from rigfleet.roles.target import Target
 from rigfleet.rollout import doctor
 from rigfleet.rollout.rig import Rig
 

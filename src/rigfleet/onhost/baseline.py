@@ -7,7 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from . import layout, record
-from .system import Refusal, read_json, write_json
+from .files import read_json, write_json
+from .voice import Refusal
 
 FORMAT = 1
 

@@ -9,7 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from . import hardware
-from .system import attempt, read_sysfs
+from .files import read_sysfs
+from .programs import attempt
 
 BOOT = Path("/boot")
 GRUB_SETTINGS = Path("/etc/default/grub")

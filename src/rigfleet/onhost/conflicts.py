@@ -9,7 +9,8 @@ from contextlib import suppress
 from pathlib import Path
 
 from . import layout, units
-from .system import attempt, read_text, run, write
+from .files import read_text, write
+from .programs import attempt, run
 
 NAME = "rigfleet-conflict.conf"
 WAS_RUNNING = "# It was running.\n"

@@ -8,7 +8,8 @@ import time
 from typing import Any
 
 from . import jobs, layout, lease, record
-from .system import Say, locked, read_json, write
+from .files import locked, read_json, write
+from .voice import Say
 
 # It holds secrets, and this folder goes with an uninstall.
 HOME = layout.UNDO / "home.json"

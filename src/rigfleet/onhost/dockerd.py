@@ -8,7 +8,7 @@ import socket
 from typing import Any
 
 from .layout import TRIAL_PREFIX, container_name
-from .system import Refusal
+from .voice import Refusal
 
 SOCKET = "/var/run/docker.sock"
 CONTAINERD_ROOT = "/var/lib/containerd"  # Its image store is here, whatever data-root says.

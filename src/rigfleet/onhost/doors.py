@@ -10,7 +10,8 @@ import socket
 from typing import Any
 
 from . import layout
-from .system import attempt, read_json, run, write, write_json
+from .files import read_json, write, write_json
+from .programs import attempt, run
 
 PREFIX = "rigfleet_door-"
 SOCKET = """\

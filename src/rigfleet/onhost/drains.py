@@ -6,7 +6,9 @@ import pwd
 import time
 
 from . import haproxy, layout, processes, router
-from .system import Refusal, locked, run, write_json
+from .files import locked, write_json
+from .programs import run
+from .voice import Refusal
 
 LIFETIME_S = 45
 SETTLE_S = 0.2

@@ -10,7 +10,8 @@ from pathlib import Path
 from typing import Any
 
 from . import baseline, layout, ready, record, units
-from .system import attempt, read_sysfs
+from .files import read_sysfs
+from .programs import attempt
 
 DRIVER_LINE = re.compile(r"(?i)nvrm|nvidia|nouveau|amdgpu|kfd")
 CDI_PATH = re.compile(r"""(?:hostPath|path)"?: *"?(/(?:dev|usr|lib)[^"\s,]*)""")

@@ -8,7 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from . import kfd, layout, nvml, record
-from .system import attempt, read_sysfs
+from .files import read_sysfs
+from .programs import attempt
 
 PROC = Path("/proc")
 # Not the page cache, which mapped weights fill and the kernel takes back.

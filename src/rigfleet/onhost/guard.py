@@ -7,8 +7,10 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from . import layout
-from .system import Refusal, Say, attempt, read_sysfs, run, write
+from .files import read_sysfs, write
+from .programs import attempt, run
 from .trials import remember
+from .voice import Refusal, Say
 
 # Any address of the loopback but the usual one, which the rules admit.
 STRANGER = "127.0.0.2"

@@ -7,7 +7,8 @@ import re
 from pathlib import Path
 from typing import Any
 
-from .system import attempt, read_number, read_sysfs, read_text
+from .files import read_number, read_sysfs, read_text
+from .programs import attempt
 
 NVIDIA, AMD = 0x10DE, 0x1002
 DEVICES = Path("/sys/bus/pci/devices")

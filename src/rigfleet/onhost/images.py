@@ -10,8 +10,10 @@ import time
 from base64 import b64encode
 from pathlib import Path
 
+from .files import read_text, write, write_json
 from .layout import RUNTIME, DataDir
-from .system import Refusal, Say, attempt, read_text, write, write_json
+from .programs import attempt
+from .voice import Refusal, Say
 
 # Runs in the image. It imports nothing of the engine, which takes seconds and may want a GPU.
 INSPECTOR = """

@@ -11,8 +11,10 @@ from pathlib import Path
 from typing import Any
 
 from . import layout
+from .files import locked, read_text, write
 from .main import perform
-from .system import Refusal, attempt, locked, read_text, run, write
+from .programs import attempt, run
+from .voice import Refusal
 
 LONGEST_WAIT_S = 10
 TRANSIENT_UNITS = Path("/run/systemd/transient")

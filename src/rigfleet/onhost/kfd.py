@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from . import hardware
-from .system import read_number, read_sysfs
+from .files import read_number, read_sysfs
 
 KFD = Path("/sys/class/kfd/kfd")
 DEVICE = Path("/dev/kfd")

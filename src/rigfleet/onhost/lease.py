@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from . import layout
-from .system import locked, read_json, read_text, write_json
+from .files import locked, read_json, read_text, write_json
 
 LEASE = layout.RUNTIME / "lease.json"
 LIFETIME_S = 45

@@ -6,7 +6,9 @@ import shutil
 from contextlib import suppress
 
 from . import doors, layout, prune, record, router
-from .system import Refusal, attempt, locked
+from .files import locked
+from .programs import attempt
+from .voice import Refusal
 
 
 def clean_up(data_dir: str, purge: bool) -> None:

@@ -7,7 +7,7 @@ import time
 from typing import Any
 
 from . import layout, record
-from .system import attempt, run
+from .programs import attempt, run
 
 
 def of_instance(instance: str, since: float) -> str:

@@ -10,7 +10,7 @@ import sys
 from typing import Any, NoReturn
 
 from . import resident
-from .system import Refusal
+from .voice import Refusal
 
 # Marks the reply among whatever a login script prints.
 REPLY = "rigfleet-reply "

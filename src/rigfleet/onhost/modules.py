@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from . import conflicts, layout, units
+from .programs import attempt
 from .switch import paused
-from .system import Say, attempt
+from .voice import Say
 
 PATIENCE_S = 180
 

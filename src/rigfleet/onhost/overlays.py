@@ -9,8 +9,10 @@ from pathlib import Path
 from typing import Any
 
 from . import images
+from .files import write
 from .layout import DataDir
-from .system import Refusal, attempt, write
+from .programs import attempt
+from .voice import Refusal
 
 
 def build(

@@ -6,7 +6,8 @@ import re
 from pathlib import Path
 from typing import Any
 
-from .system import attempt, read_text
+from .files import read_text
+from .programs import attempt
 
 PATTERNS = (
     "*nvidia*",

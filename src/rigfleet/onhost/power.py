@@ -5,7 +5,8 @@ from __future__ import annotations
 import time
 
 from . import cards, kfd, layout
-from .system import Refusal, read_json
+from .files import read_json
+from .voice import Refusal
 
 PATIENCE_S = 120
 

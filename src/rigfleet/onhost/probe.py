@@ -28,7 +28,9 @@ from . import (
     store,
     units,
 )
-from .system import Refusal, attempt, read_json, read_text
+from .files import read_json, read_text
+from .programs import attempt
+from .voice import Refusal
 
 PROGRAMS = ("curl", "docker", "gpg", "haproxy", "nft", "nvidia-ctk", "nvidia-uninstall", "patch")
 SYSTEM_UNITS = (

@@ -11,7 +11,7 @@ from contextlib import suppress
 from typing import Any
 
 from . import layout
-from .system import read_sysfs
+from .files import read_sysfs
 
 ESTABLISHED, LISTEN = "01", "0A"
 # Replicas take the ports just above their service's.

@@ -7,7 +7,7 @@ import time
 from typing import Any
 
 from . import dockerd, layout, logs, ready, record, units
-from .system import Refusal, Say
+from .voice import Refusal, Say
 
 POLL_S = 0.2
 REPORT_EVERY_S = 30

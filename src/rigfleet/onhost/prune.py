@@ -9,8 +9,9 @@ from pathlib import Path
 from typing import Any
 
 from . import images, record
+from .files import locked, read_json
 from .layout import DataDir
-from .system import attempt, locked, read_json
+from .programs import attempt
 
 
 def prune(

@@ -15,9 +15,10 @@ import time
 from typing import Any
 
 from . import layout, ready, verdict
+from .files import read_text, write_json
 from .guard import Guard
-from .system import Refusal, read_text, write_json
 from .ties import Broken, Meeting, State, Tie
+from .voice import Refusal
 
 BEAT_S = 0.25
 # A host that switches stops its old rank at once. One that is still there is not going to.

@@ -8,7 +8,8 @@ import json
 from typing import Any
 
 from . import layout
-from .system import Refusal, read_text, write_json
+from .files import read_text, write_json
+from .voice import Refusal
 
 FORMAT = 1
 

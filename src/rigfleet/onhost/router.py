@@ -9,7 +9,9 @@ from pathlib import Path
 from typing import Any
 
 from . import haproxy, layout, logs, record
-from .system import Refusal, attempt, locked, read_json, read_text, run, write
+from .files import locked, read_json, read_text, write
+from .programs import attempt, run
+from .voice import Refusal
 
 SETTINGS, MEMBERS = layout.ROUTER / "settings.json", layout.ROUTER / "members"
 CONFIG, PEM = layout.ROUTER / "haproxy.cfg", layout.ROUTER / "tls.pem"

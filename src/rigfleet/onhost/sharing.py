@@ -17,7 +17,9 @@ from pathlib import Path
 from typing import Any
 
 from . import layout
-from .system import Refusal, attempt, read_json, run, write, write_json
+from .files import read_json, write, write_json
+from .programs import attempt, run
+from .voice import Refusal
 
 IDLE_S = 60
 START_S = 10

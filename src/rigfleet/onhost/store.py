@@ -12,8 +12,9 @@ from pathlib import Path
 from typing import Any
 
 from . import gguf
+from .files import names_in, new_folder, read_json, read_text, write, write_json
 from .layout import DataDir
-from .system import Refusal, names_in, new_folder, read_json, read_text, write, write_json
+from .voice import Refusal
 
 RELEASE_FORMAT = 1
 # A verified file is given this time, so that any later write shows without hashing it again.

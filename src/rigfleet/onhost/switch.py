@@ -17,8 +17,10 @@ from contextlib import contextmanager
 from typing import Any
 
 from . import baseline, conflicts, layout, logs, record, trials, unit_files, units, verdict
+from .files import locked, read_json, write_json
+from .programs import attempt, run
 from .proof import Start, await_answers
-from .system import Refusal, Say, attempt, locked, read_json, run, write_json
+from .voice import Refusal, Say
 
 # What a switch in progress would need in order to be finished or undone by another process.
 JOURNAL = layout.RUNTIME / "switch.json"

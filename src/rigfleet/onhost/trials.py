@@ -7,8 +7,10 @@ import secrets
 import subprocess
 
 from . import layout
+from .files import write_json
 from .images import SANDBOX
-from .system import Refusal, Say, attempt, run, write_json
+from .programs import attempt, run
+from .voice import Refusal, Say
 
 # Importing an engine from a cold disk can take minutes.
 PATIENCE_S = 600

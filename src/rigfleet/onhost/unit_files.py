@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from . import layout, record, units
-from .system import read_text, write
+from .files import read_text, write
 
 # A candidate's first exit fails the switch.
 CANDIDATE_DROP_IN = """\

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from . import layout
-from .system import run
+from .programs import run
 
 INVOCATIONS = Path("/run/systemd/units")
 ABSENT = ("not-found", "masked")

@@ -11,8 +11,10 @@ import time
 from pathlib import Path
 
 from . import layout, ready, record, unit_files
+from .files import locked, read_json, read_text, write
+from .programs import run
 from .proof import POLL_S, Start
-from .system import Say, locked, read_json, read_text, run, write
+from .voice import Say
 
 PROVEN, COMMITTED = "proven", "committed"
 CALLED_OFF = layout.RUNTIME / "called-off"

@@ -6,7 +6,9 @@ import time
 from typing import Any
 
 from . import dockerd, layout, processes, ready, record, units
-from .system import Refusal, locked, read_json, run, write_json
+from .files import locked, read_json, write_json
+from .programs import run
+from .voice import Refusal
 
 MEMORY = layout.RUNTIME / "watchdog.json"
 LAST_CHANCE_S = 60

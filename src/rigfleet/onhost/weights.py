@@ -10,10 +10,12 @@ from pathlib import Path
 from typing import IO, Any
 
 from . import safetensors
+from .files import sync, write_json
 from .layout import DataDir
+from .programs import attempt
 from .sources import Nearby, Source, cached_copies
 from .store import VERIFIED_AT, is_verified, new_hash
-from .system import Refusal, Say, attempt, sync, write_json
+from .voice import Refusal, Say
 
 PARALLEL_FILES = 4
 REPORT_EVERY_S = 5

@@ -142,19 +142,19 @@ def _configure(
     host: Host, docker: Docker, config: dict[str, Any], snapshot: Snapshot
 ) -> Iterator[Step]:
     insecure = {name for name, access in host.registries.items() if access.insecure}
+    details = []
     if missing := sorted(insecure - docker.insecure_registries):
         listed = [*(config.get("insecure-registries") or []), *missing]
         config = config | {"insecure-registries": list(dict.fromkeys(listed))}
-        change = Change(
-            "~", "daemon.json", f"allow the insecure registry {', '.join(missing)}", KEPT
-        )
-        yield ConfigureDocker("docker", change, _text(config), "reload")
-    if host.uses_cuda and not docker.cdi:
+        details.append(f"allow the insecure registry {', '.join(missing)}")
+    if restarts := host.uses_cuda and not docker.cdi:
         neighbours.check_docker_may_restart("Turning on CDI", snapshot)
         config = config | {"features": (config.get("features") or {}) | {"cdi": True}}
-        detail = f"turn on CDI and restart Docker{neighbours.side_effect(snapshot)}"
-        change = Change("~", "daemon.json", detail, KEPT, restart=bool(docker.containers))
-        yield ConfigureDocker("docker", change, _text(config), "restart")
+        details.append(f"turn on CDI and restart Docker{neighbours.side_effect(snapshot)}")
+    if details:
+        disturbs = restarts and bool(docker.containers)
+        change = Change("~", "daemon.json", "; ".join(details), KEPT, restart=disturbs)
+        yield ConfigureDocker("docker", change, _text(config), "restart" if restarts else "reload")
 
 
 def _text(config: dict[str, Any]) -> str:

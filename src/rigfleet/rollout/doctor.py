@@ -9,7 +9,7 @@ from rigfleet.diagnosis.logs import Diagnosis, diagnose
 from rigfleet.domain.failure import Failure
 from rigfleet.domain.snapshot import Snapshot
 from rigfleet.remote.replies import read_as
-from rigfleet.roles.role import Target
+from rigfleet.roles.target import Target
 
 MOST_AFTER_A_FAILURE = 3
 

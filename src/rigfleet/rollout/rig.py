@@ -10,8 +10,9 @@ from rigfleet.planner.plan import Plan
 from rigfleet.planner.rounds import Part, rounds_of
 from rigfleet.planner.steps import Deferred, NeedsRank, Phase, SetDoors, Step
 from rigfleet.remote.shell import LinkLost
-from rigfleet.roles.role import Role, Target
+from rigfleet.roles.role import Role
 from rigfleet.roles.service import switch
+from rigfleet.roles.target import Target
 from rigfleet.rollout import doctor, side_by_side
 from rigfleet.rollout.lease import Lease
 from rigfleet.rollout.request import Request

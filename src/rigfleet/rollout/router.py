@@ -16,8 +16,8 @@ from rigfleet.planner.network import own_addresses
 from rigfleet.planner.terms import RouterView
 from rigfleet.remote.replies import read_as
 from rigfleet.resolve.once import Once
-from rigfleet.roles.role import Target
 from rigfleet.roles.router import settings_text
+from rigfleet.roles.target import Target
 
 
 class RouterLink:

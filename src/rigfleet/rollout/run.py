@@ -16,7 +16,7 @@ from rigfleet.remote.connector import Unreachable
 from rigfleet.remote.shell import Shell
 from rigfleet.resolve.once import Once
 from rigfleet.resolve.resolver import Resolver
-from rigfleet.roles.role import Company, Target
+from rigfleet.roles.target import Company, Target
 from rigfleet.rollout import joint, spans
 from rigfleet.rollout.gate import Gate, Group, Halted
 from rigfleet.rollout.lease import Busy

@@ -1,4 +1,4 @@
-"""Running programs and writing files so that a power cut leaves the old or the new."""
+"""Reading files, and writing them so that a power cut leaves the old or the new."""
 
 from __future__ import annotations
 
@@ -6,48 +6,13 @@ import fcntl
 import json
 import os
 import shutil
-import subprocess
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 from . import layout
-
-Say = Callable[[str], None]
-
-
-class Refusal(Exception):
-    """Reaches the user as a failure with a next step."""
-
-    def __init__(self, problem: str, next_step: str, evidence: str = "", log: str = "") -> None:
-        super().__init__(problem)
-        self.details = {"problem": problem, "next_step": next_step, "evidence": evidence}
-        self.details["log"] = log
-
-
-def attempt(*command: str | Path, timeout: float | None = 60) -> subprocess.CompletedProcess[str]:
-    try:
-        return subprocess.run(
-            command,
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            encoding="utf-8",
-            errors="replace",
-            timeout=timeout,
-        )
-    except FileNotFoundError:
-        return subprocess.CompletedProcess(command, 127, "", f"{command[0]}: not found")
-    except subprocess.TimeoutExpired:
-        return subprocess.CompletedProcess(command, 124, "", f"no answer in {timeout} s")
-
-
-def run(*command: str | Path, timeout: float | None = 60) -> str:
-    done = attempt(*command, timeout=timeout)
-    if done.returncode:
-        name = " ".join(map(str, command[:2]))
-        raise Refusal(f"`{name}` failed.", "mend what it reports and run again.", done.stderr)
-    return done.stdout
+from .voice import Refusal
 
 
 def read_text(path: Path) -> str | None:
