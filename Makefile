@@ -1,8 +1,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
 # The lab's tests need root. They keep pip's settings, and leave no root-owned files here.
-AS_ROOT := $(if $(filter 0,$(shell id -u)),,sudo --preserve-env env -u XDG_CACHE_HOME HOME=/root)
-ROOT_PYTEST := $(AS_ROOT) $(BIN)/python -B -m pytest -p no:cacheprovider --durations=15
+ROOTS_OWN := -u XDG_CACHE_HOME HOME=/root PYTHONPYCACHEPREFIX=/root/.cache/rigfleet-tests/bytecode
+AS_ROOT := $(if $(filter 0,$(shell id -u)),,sudo --preserve-env env $(ROOTS_OWN))
+ROOT_PYTEST := $(AS_ROOT) $(BIN)/python -m pytest -p no:cacheprovider --durations=15
 # These run alone, since they check that a lab leaves nothing behind on the whole machine.
 DEMO_TESTS := tests/lab/test_demo.py tests/lab/real_engines
 
@@ -40,8 +41,8 @@ fresh: .venv/installed
 bench: .venv/installed
 	@echo "The benchmarks run as root, on lab hosts. Ansible, Mitogen and llama.cpp go to a cache."
 	$(BIN)/python -m compileall -q src roles deploys
-	$(if $(ONLY),,$(AS_ROOT) $(BIN)/python -B -m benchmarks.load_generator)
-	$(AS_ROOT) $(BIN)/python -B -m benchmarks $(ONLY) $(addprefix --rounds=,$(ROUNDS))
+	$(if $(ONLY),,$(AS_ROOT) $(BIN)/python -m benchmarks.load_generator)
+	$(AS_ROOT) $(BIN)/python -m benchmarks $(ONLY) $(addprefix --rounds=,$(ROUNDS))
 
 .venv/installed: pyproject.toml constraints.txt
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' || \
