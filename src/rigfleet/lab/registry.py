@@ -17,6 +17,7 @@ from rigfleet.lab.machine import CACHE, cached, exclusively, run, say
 from rigfleet.lab.network import Network
 
 OCI = "application/vnd.oci.image"
+MANIFEST = f"{OCI}.manifest.v1+json"
 ARCHITECTURES = {"x86_64": "amd64", "aarch64": "arm64"}
 
 
@@ -59,16 +60,15 @@ class Registry:
 
     def find(self, repository: str, tag: str) -> str | None:
         with self._client() as client:
-            found = client.head(
-                f"/{repository}/manifests/{tag}", headers={"Accept": f"{OCI}.manifest.v1+json"}
-            )
+            found = client.head(f"/{repository}/manifests/{tag}", headers={"Accept": MANIFEST})
         return f"{self.address}/{repository}:{tag}" if found.is_success else None
 
     def push(
         self, repository: str, tag: str, layers: Sequence[Path], config: dict[str, Any]
     ) -> str:
         """Publish uncompressed tar files as an image, and return the image's name."""
-        with self._client() as client:
+        # The labs' registries share files, and empty each one for a moment as they write it again.
+        with exclusively("registry-storage"), self._client() as client:
             pushed = [_push_layer(client, repository, layer) for layer in layers]
             document = json.dumps(
                 {
@@ -78,19 +78,14 @@ class Registry:
                     "rootfs": {"type": "layers", "diff_ids": [each["digest"] for each in pushed]},
                 }
             ).encode()
-            config_digest = f"sha256:{hashlib.sha256(document).hexdigest()}"
-            _upload(client, repository, config_digest, document)
+            _upload(client, repository, _digest(document), document)
             manifest = {
                 "schemaVersion": 2,
-                "mediaType": f"{OCI}.manifest.v1+json",
-                "config": _descriptor("config.v1+json", config_digest, len(document)),
+                "mediaType": MANIFEST,
+                "config": _descriptor("config.v1+json", _digest(document), len(document)),
                 "layers": pushed,
             }
-            client.put(
-                f"/{repository}/manifests/{tag}",
-                json=manifest,
-                headers={"Content-Type": f"{OCI}.manifest.v1+json"},
-            ).raise_for_status()
+            _tag(client, f"/{repository}/manifests/{tag}", json.dumps(manifest).encode())
         return f"{self.address}/{repository}:{tag}"
 
     def _client(self) -> httpx.Client:
@@ -114,14 +109,25 @@ def _push_layer(client: httpx.Client, repository: str, layer: Path) -> dict[str,
     with layer.open("rb") as file:
         digest = f"sha256:{hashlib.file_digest(file, 'sha256').hexdigest()}"
         file.seek(0)
-        if not client.head(f"/{repository}/blobs/{digest}").is_success:
-            _upload(client, repository, digest, file)
+        _upload(client, repository, digest, file)
     return _descriptor("layer.v1.tar", digest, layer.stat().st_size)
 
 
 def _upload(client: httpx.Client, repository: str, digest: str, body: bytes | BinaryIO) -> None:
+    if client.head(f"/{repository}/blobs/{digest}").is_success:
+        return
     location = client.post(f"/{repository}/blobs/uploads/").raise_for_status().headers["Location"]
     client.put(f"{location}&digest={digest}", content=body).raise_for_status()
+
+
+def _tag(client: httpx.Client, path: str, manifest: bytes) -> None:
+    found = client.head(path, headers={"Accept": MANIFEST})
+    if found.headers.get("Docker-Content-Digest") != _digest(manifest):
+        client.put(path, content=manifest, headers={"Content-Type": MANIFEST}).raise_for_status()
+
+
+def _digest(content: bytes) -> str:
+    return f"sha256:{hashlib.sha256(content).hexdigest()}"
 
 
 def _descriptor(kind: str, digest: str, size: int) -> dict[str, Any]:
