@@ -96,6 +96,8 @@ def test_a_full_disk_is_refused_before_the_download(boxes, fails_alone):
 def test_a_disk_that_fills_during_the_download_gets_its_space_back(boxes, fleet, lab_hub):
     box = boxes[1]
     box.run("mkdir /shrinking; mount -t tmpfs -o size=2g tmpfs /shrinking")
+    # Or the image is inspected beside the download, and the plan after that sees the disk first.
+    box.run("cp -a /var/lib/rigfleet/images /shrinking")
     lab_hub.faults["model.safetensors"] = [503, 503, 503]
     fleet.describe({box.name: {"data_dir": "/shrinking"}}, chat={})
     with fleet.start([*PYINFRA, "-y"]) as process:

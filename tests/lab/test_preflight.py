@@ -137,10 +137,11 @@ def test_topo_draws_the_live_host(fleet):
     assert (report["gpus"], report["chosen"], report["kind"]) == (4, [0, 1], "homogeneous")
 
 
-def test_init_writes_a_manifest_that_suits_the_box(box, lab, lab_hub, tmp_path):
+def test_init_writes_a_manifest_that_suits_the_box(box, fleet, lab, lab_hub, tmp_path):
     caller = FleetFolder(tmp_path)
     caller.env["HF_ENDPOINT"] = lab_hub.url
-    options = ["--host", box.name, "--model", "acme/shaped", "--ssh-config", str(lab.ssh_config)]
+    model = fleet.service["model"]
+    options = ["--host", box.name, "--model", model, "--ssh-config", str(lab.ssh_config)]
     caller.rigfleet("init", "new", *options).succeeded()
     manifest = (tmp_path / "new/inventory/rigs.yaml").read_text()
     assert "conflicts: [ollama.service]" in manifest
