@@ -101,6 +101,19 @@ def test_an_interrupted_comparison_puts_the_release_back(box, fleet, number, mom
     assert is_home(box, fleet)
 
 
+def test_an_interrupted_comparison_stops_its_download(box, fleet, lab_hub):
+    lab_hub.publish("acme/stalling")
+    lab_hub.faults["model.safetensors"] = ["stall"]
+    with measuring(fleet, f"model=acme/stalling,{fleet.service['model']}") as bench:
+        eventually(lambda: not lab_hub.faults["model.safetensors"])
+        assert box.attempt("pgrep -x curl").returncode == 0
+        bench.send_signal(signal.SIGINT)
+        output = bench.stdout.read()
+    assert "chat runs the manifest's release" in output
+    assert box.attempt("pgrep -x curl").returncode == 1
+    assert is_home(box, fleet)
+
+
 def test_a_replica_that_a_layout_removed_can_still_roll_back(box, fleet):
     manifest = fleet.manifest.read_text()
     for edition in ("older", "newer"):

@@ -20,8 +20,8 @@ GOING_BACK = "Interrupted. The manifest's release is being put back."
 LEAVING = "The host goes back by itself, once it has been left alone for a minute."
 
 
-class Interrupted(BaseException):
-    pass
+class Interrupted(gevent.GreenletExit):  # type: ignore[misc]
+    """As for a killed greenlet, a download that the worker follows is stopped on the host."""
 
 
 class Comparison:
