@@ -1,6 +1,8 @@
 """The helper's functions are called by name, where no type checker looks."""
 
+import errno
 import importlib
+import os
 import re
 from pathlib import Path
 
@@ -38,6 +40,18 @@ def test_a_damaged_file_on_a_host_is_named(tmp_path, monkeypatch, content):
     layout.DOORS.write_text(content)
     failure = main.perform("doors.survey", {})["failure"]
     assert (failure["problem"], failure["evidence"]) == (f"{layout.DOORS} is damaged.", "")
+
+
+def test_a_full_disk_is_named_and_the_old_file_stays(tmp_path, monkeypatch):
+    def refuse(descriptor):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    file = tmp_path / "daemon.json"
+    file.write_text("old")
+    monkeypatch.setattr(os, "fsync", refuse)
+    failure = main.perform("files.put", {"path": str(file), "content": "new"})["failure"]
+    assert failure["problem"] == f"The disk is full at {file}."
+    assert [each.read_text() for each in tmp_path.iterdir()] == ["old"]
 
 
 def test_a_value_of_the_wrong_kind_is_named():
