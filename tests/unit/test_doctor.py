@@ -211,6 +211,17 @@ def test_a_hosts_state_tells_look_alikes_apart(state, evidence, code):
     assert [each.code for each in found.findings][:1] == ([code] if code else [])
 
 
+@pytest.mark.parametrize(
+    ("data_dir", "codes"), [("/var/lib/rigfleet", ["damaged-weights"]), ("/moved", [])]
+)
+def test_only_the_weights_that_a_release_reads_count_as_damaged(data_dir, codes):
+    launch = given.launch()
+    store = given.store(weights={launch.spec.model: ("model.safetensors",)})
+    snapshot = given.snapshot(**given.serving(launch) | {"store": store})
+    found = diagnose_host(given.host(data_dir=data_dir), snapshot, NOTHING)
+    assert [each.code for each in found.findings] == codes
+
+
 # By the table's row: the test that shows it prevented.
 PREVENTION = {
     1: "test_a_mismatch_that_an_unattended_upgrade_left_is_named_and_repaired",

@@ -98,7 +98,9 @@ def _services(host: Host, snapshot: Snapshot, evidence: Evidence) -> Iterator[Fi
         instance = snapshot.instances[name]
         spec = instance.current.spec
         cards = [gpu for gpu in snapshot.gpus if gpu.address in spec.get("cards", ())]
-        if damaged := snapshot.store.weights.get(spec["model"]):
+        # After a move of `data_dir`, the store is not the one that this release reads.
+        is_in_store = instance.current.binding.data_dir == host.data_dir
+        if is_in_store and (damaged := snapshot.store.weights.get(spec["model"])):
             yield Finding("damaged-weights", f"{damaged[0]} is missing or altered")
         if answer := evidence.answers.get(name):
             has_cure = "NCCL_PROTO" in str(spec) or spec.get("nccl") == "auto"
