@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from rigfleet.diagnosis.findings import Finding, causes, root_first
+from rigfleet.onhost.logs import REMARK
 
 # The journal writes an escape character as #033, and a paste often drops it.
 COLOUR = re.compile(r"(?:\x1b|#033|\^\[|\\u001b|\\x1b)\[[0-9;?]*[A-Za-z]")
@@ -91,8 +92,10 @@ class _Scan:
                 hits += _hits(cure, text)
         for at, watch, line in sorted(hits, key=lambda hit: hit[0]):
             watch.saw(offset + at, line)
+        lines = f"\n{text}"
         for kind, marks in LANDMARKS.items():
-            if (at := max(map(f"\n{text}".rfind, marks))) >= 0:
+            find = _last_unquoted if kind == "error" else str.rfind
+            if (at := max(find(lines, mark) for mark in marks)) >= 0:
                 self._last[kind] = offset + at
                 self._lines[kind] = _line_at(text, at)[0].strip()[:300]
 
@@ -131,6 +134,15 @@ def _hits(watch: Watch, text: str) -> Iterator[tuple[int, Watch, str]]:
         if not watch.line or watch.line.search(line):
             yield at, watch, line
         at = text.find(watch.text, end)
+
+
+def _last_unquoted(text: str, mark: str) -> int:
+    end = len(text)
+    while (at := text.rfind(mark, 0, end)) >= 0:
+        end = text.rfind("\n", 0, at) + 1
+        if not REMARK.search(text, end, at):
+            break
+    return at
 
 
 def _line_at(text: str, at: int) -> tuple[str, int]:

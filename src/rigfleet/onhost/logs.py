@@ -3,11 +3,15 @@
 from __future__ import annotations
 
 import json
+import re
 import time
 from typing import Any
 
 from . import layout, record
 from .programs import attempt, run
+
+# An error's name after one of these is only quoted, as in a warning of what could go wrong.
+REMARK = re.compile(r"\b(?:WARNING|INFO|DEBUG)\b|Warning: ")
 
 
 def of_instance(instance: str, since: float) -> str:

@@ -91,5 +91,10 @@ def await_answers(starts: list[Start], timeout_s: int, say: Say) -> None:
 def _telling_lines(log: str) -> str:
     """The log's end, after its first error if that lies earlier: workers fail before the server."""
     lines = [line[:300] for line in COLOUR.sub("", log).splitlines() if line.strip()]
-    cause = [line for line in lines[:-LOG_LINES] if ERROR_LINE.search(line)][:1]
+    cause = [line for line in lines[:-LOG_LINES] if _is_error(line)][:1]
     return "\n".join([*cause, *(["..."] if cause else []), *lines[-LOG_LINES:]])
+
+
+def _is_error(line: str) -> bool:
+    error = ERROR_LINE.search(line)
+    return bool(error and not logs.REMARK.search(line, 0, error.start()))
